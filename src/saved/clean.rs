@@ -21,7 +21,7 @@ static END: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 static DESCRIBE_HEADING: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"^["']?(?:# )?(?:col_name|column_property)\s*["']?\s*([,|])"#));
+    LazyLock::new(|| pattern(r#"^["']?(?:# )?(?:col_name|column_property)\s*["']?\s*([,;|])"#));
 
 pub enum Line {
     /// Cells are apart by tabs, as Hive's own client prints them.
@@ -60,7 +60,7 @@ pub fn lines(text: &str) -> Vec<Line> {
         }
         let content = match separator {
             Some('|') => content.split('|').map(str::trim).join("\t"),
-            Some(_) => comma_separated(content).iter().map(|cell| unquoted(cell.trim())).join("\t"),
+            Some(separator) => cells(content, separator).iter().map(|cell| unquoted(cell.trim())).join("\t"),
             None if framed.is_some() => content.trim_end().to_owned(),
             None if content.trim_start().contains("\t\"") => content.split('\t').map(unquoted).join("\t"),
             None => unquoted(content),
@@ -88,7 +88,7 @@ fn unquoted(line: &str) -> String {
 }
 
 /// By default csv2 quotes nothing, so the commas within `decimal(10,2)` or `map<a,b>` have to be told apart.
-fn comma_separated(line: &str) -> Vec<&str> {
+fn cells(line: &str, separator: char) -> Vec<&str> {
     let (mut depth, mut in_quotes) = (0usize, false);
     let splits = |c: char| {
         match c {
@@ -97,7 +97,7 @@ fn comma_separated(line: &str) -> Vec<&str> {
             ')' | '>' | ']' | '}' if !in_quotes => depth = depth.saturating_sub(1),
             _ => {}
         }
-        c == ',' && depth == 0 && !in_quotes
+        c == separator && depth == 0 && !in_quotes
     };
     line.split(splits).collect()
 }

@@ -41,6 +41,7 @@ pub fn all(clean: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("tsv2", format!("{BEFORE}{}{AFTER}", separated("\t", ""))),
         ("csv2", separated(",", "")),
         ("csv2, quoted", separated(",", "\"")),
+        ("a spreadsheet's semicolons", separated(";", "\"")),
         ("csv2, quoted by NUL", separated(",", "\0")),
     ];
     let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
