@@ -1,7 +1,7 @@
 //! A proxy that adds up the server's time: from each request to the start of its reply.
 
 use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
+use std::net::{Shutdown, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -19,21 +19,15 @@ pub struct Relay {
 
 impl Relay {
     pub fn start(url: &str) -> Relay {
-        let address = url.split('/').nth(2).unwrap().to_owned();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let relay =
-            Relay { url: url.replace(&address, &listener.local_addr().unwrap().to_string()), clock: Arc::default() };
-        let clock = relay.clock.clone();
-        thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let server = TcpStream::connect(&address).unwrap();
-                pump(&client, &server, clock.clone(), |clock| clock.asked = Some(Instant::now()));
-                pump(&server, &client, clock.clone(), |clock| {
-                    clock.waited += clock.asked.take().map(|asked| asked.elapsed()).unwrap_or_default()
-                });
-            }
+        let shared = Arc::<Mutex<Clock>>::default();
+        let clock = shared.clone();
+        let url = crate::support::proxy::interpose(url, move |client, server| {
+            pump(&client, &server, clock.clone(), |clock| clock.asked = Some(Instant::now()));
+            pump(&server, &client, clock.clone(), |clock| {
+                clock.waited += clock.asked.take().map(|asked| asked.elapsed()).unwrap_or_default()
+            });
         });
-        relay
+        Relay { url, clock: shared }
     }
 
     pub fn server_ms(&self) -> f64 {

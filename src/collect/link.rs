@@ -96,10 +96,11 @@ impl Link {
 
     /// For what reads or changes data, and so takes its locks.
     pub async fn run(&mut self, mut statement: Statement, observer: Observer<'_>) -> Result<()> {
+        // Only an open session knows whether it skips them.
         self.session().await?;
         statement.overlay.extend(self.skips_locks.then(|| (SKIP_LOCKS.to_owned(), "false".to_owned())));
-        let cancel = self.cancel.clone();
-        Ok(self.session().await?.run(&verbatim(statement), &cancel, observer).await?)
+        let session = self.session.as_mut().context("the session has closed")?;
+        Ok(session.run(&verbatim(statement), &self.cancel, observer).await?)
     }
 
     pub async fn query(&mut self, statement: Statement) -> Result<ResultSet> {

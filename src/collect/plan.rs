@@ -65,19 +65,23 @@ impl Collector {
 
     /// Fails unless the server takes a query, with the statements before it.
     pub(super) async fn accepts(&mut self, text: &str, query: usize) -> Result<()> {
-        let (script, _) = self.substitute(text, query).await?;
-        let statement = script.queries().nth(query).context("the script has no query")?;
-        self.link.enter(script.before(statement)).await?;
+        let (statement, _) = self.reach(text, query).await?;
         let printed = self.explain_text("", &statement.sql.text, &Overlay::new(), None).await;
-        printed.map(drop).map_err(|error| Problem::locate(error, statement, Some(1)))
+        printed.map(drop).map_err(|error| Problem::locate(error, &statement, Some(1)))
     }
 
-    /// A Case with only the plan and settings.
-    async fn compile(&mut self, text: &str, query: usize) -> Result<Case> {
+    /// Gives the session the state that a script leaves before one of its queries.
+    async fn reach(&mut self, text: &str, query: usize) -> Result<(script::Statement, Variables)> {
         let (script, variables) = self.substitute(text, query).await?;
         let statement =
             script.queries().nth(query).context("there is no query to plan; write a SELECT or an INSERT")?;
         self.link.enter(script.before(statement)).await?;
+        Ok((statement.clone(), variables))
+    }
+
+    /// A Case with only the plan and settings.
+    async fn compile(&mut self, text: &str, query: usize) -> Result<Case> {
+        let (statement, variables) = self.reach(text, query).await?;
         let planned = self.explain(&statement.sql.text, &Overlay::new()).await;
         let compile_seconds = self.compile_seconds;
         let mut uses = self.target.init.iter().chain(&self.link.state).filter_map(|sql| database_used(sql));
@@ -87,7 +91,7 @@ impl Collector {
             variables,
             server_version: self.link.version.clone(),
             database: uses.next_back().unwrap_or_else(|| self.target.url.database.to_lowercase()),
-            plan: planned.map_err(|error| Problem::locate(error, statement, Some(1)))?,
+            plan: planned.map_err(|error| Problem::locate(error, &statement, Some(1)))?,
             compile_seconds,
             settings: self.settings().await?,
             ..Case::default()

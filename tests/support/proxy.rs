@@ -22,24 +22,29 @@ pub struct Proxy {
 impl Proxy {
     /// On each connection, the fault strikes after this many sound replies.
     pub fn start(url: &str, fault: Fault, sound_replies: usize) -> Proxy {
-        let server = url.trim_start_matches("jdbc:hive2://").split('/').next().unwrap().to_owned();
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let url = url.replace(&server, &listener.local_addr().unwrap().to_string());
-        thread::spawn(move || {
-            for client in listener.incoming().flatten() {
-                let server = TcpStream::connect(&server).unwrap();
-                let (mut from_client, mut to_server) = (client.try_clone().unwrap(), server.try_clone().unwrap());
-                thread::spawn(move || {
-                    let _ = std::io::copy(&mut from_client, &mut to_server);
-                    to_server.shutdown(Shutdown::Both)
-                });
-                thread::spawn(move || {
-                    relay(server, &client, fault, sound_replies).or_else(|_| client.shutdown(Shutdown::Both))
-                });
-            }
+        let url = interpose(url, move |client, server| {
+            let (mut from_client, mut to_server) = (client.try_clone().unwrap(), server.try_clone().unwrap());
+            thread::spawn(move || {
+                let _ = std::io::copy(&mut from_client, &mut to_server);
+                to_server.shutdown(Shutdown::Both)
+            });
+            thread::spawn(move || {
+                relay(server, &client, fault, sound_replies).or_else(|_| client.shutdown(Shutdown::Both))
+            });
         });
         Proxy { url }
     }
+}
+
+/// Gives a URL on which `join` gets each client, with a new connection to the server.
+pub fn interpose(url: &str, join: impl Fn(TcpStream, TcpStream) + Send + 'static) -> String {
+    let server = url.split('/').nth(2).unwrap().to_owned();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = url.replace(&server, &listener.local_addr().unwrap().to_string());
+    thread::spawn(move || {
+        listener.incoming().flatten().for_each(|client| join(client, TcpStream::connect(&server).unwrap()))
+    });
+    url
 }
 
 fn relay(mut server: TcpStream, mut client: &TcpStream, fault: Fault, sound_replies: usize) -> std::io::Result<()> {
