@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use crossterm::event::{Event, KeyEvent, KeyEventKind};
 use regex::Regex;
+use tokio::sync::mpsc::UnboundedSender;
 
 use super::editor::Editor;
 use super::editor::complete::{Dictionary, Suggestions};
 use super::keys::{self, Scope};
-use super::lanes::Lane;
+use super::lanes::{Lane, Reply};
 use super::page::{Page, Prompt};
 use super::planning::Planning;
 use super::storing::Storing;
@@ -92,10 +93,10 @@ pub struct App {
 }
 
 impl App {
-    pub fn new(start: Start, lanes: Vec<Lane>) -> App {
+    pub fn new(start: Start, lanes: Vec<Lane>, replies: UnboundedSender<Reply>) -> App {
         let empty = start.session.draft.trim().is_empty() && start.session.revisions.is_empty();
         let mut app = App {
-            storing: Storing::new(&start),
+            storing: Storing::new(&start, replies),
             editor: Editor::new(&start.session.draft),
             target: start.target,
             options: start.options,

@@ -3,6 +3,7 @@
 mod app;
 mod editing;
 mod editor;
+mod file_watch;
 mod fixing;
 mod history;
 mod keys;
@@ -12,6 +13,7 @@ mod page;
 mod planning;
 mod reading;
 mod recovery;
+mod saving;
 mod stalls;
 mod storing;
 mod terminal;
@@ -38,7 +40,7 @@ pub async fn run(start: Start) -> Result<bool> {
     let ids = [LaneId::Metadata, LaneId::Runs, LaneId::Watch];
     let lanes = start.target.iter().flat_map(|target| ids.map(|id| Lane::open(id, target.clone(), replies.clone())));
     let lanes = lanes.collect::<Result<_>>()?;
-    let mut app = App::new(start, lanes);
+    let mut app = App::new(start, lanes, replies);
     app.attempt(App::begin);
     let outcome = serve(&mut app, &mut inbox).await;
     app.finish(outcome.as_ref().is_ok_and(|&by_key| by_key));

@@ -135,3 +135,28 @@ fn a_full_disk_is_named_and_loses_no_text() {
     terminal.press(&"\x7f".repeat(40)).press("/dev/full\r").see("Replace the file?").press("y");
     terminal.see("no storage space").see("-- mine").see("(not saved)").signal("TERM").assert_ends_restored();
 }
+
+#[test]
+fn a_script_is_followed_however_it_is_saved() {
+    let dir = tempfile::tempdir().unwrap();
+    let (folder, link) = (dir.path().join("reports"), dir.path().join("link.sql"));
+    let save = |name: &str, text: &str| {
+        fs::create_dir_all(&folder).and_then(|()| fs::write(folder.join(name), text)).unwrap();
+        folder.join(name)
+    };
+    fs::write(dir.path().join("plan.txt"), fixture("cbo")).unwrap();
+    std::os::unix::fs::symlink(save("q.sql", "-- as opened"), &link).unwrap();
+    let mut terminal = Terminal::start(dir.path(), &["open", "plan.txt"], &[]);
+    terminal.see("Findings").press("\x0flink.sql\r1").see("-- as opened");
+    save("q.sql", "-- in place");
+    terminal.see("-- in place");
+    fs::rename(save("q.sql.new", "-- by a rename"), folder.join("q.sql")).unwrap();
+    terminal.see("-- by a rename");
+    fs::remove_dir_all(&folder).unwrap();
+    for text in ["-- in a new folder", "-- and there again"] {
+        save("q.sql", text);
+        terminal.see(text);
+    }
+    fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink(save("other.sql", "-- relinked"), &link)).unwrap();
+    terminal.see("-- relinked");
+}

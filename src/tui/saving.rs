@@ -1,0 +1,183 @@
+//! The keys that save, open and share, and the one that quits.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+
+use super::app::{App, Pane, Request};
+use super::keys::Scope;
+use super::page::Page;
+use super::theme::Role;
+use crate::case::session::{Note, Session};
+use crate::export::Export;
+use crate::report::document::Style;
+use crate::{files, saved, text};
+
+fn path_of(answer: &str) -> Result<PathBuf> {
+    ensure!(!answer.is_empty() && answer != "-", "no file was named");
+    Ok(answer.strip_prefix("~/").zip(dirs::home_dir()).map_or(answer.into(), |(rest, home)| home.join(rest)))
+}
+
+impl App {
+    pub fn save(&mut self) -> Result<()> {
+        let write = |app: &mut App, path: PathBuf| {
+            files::write_text(&path, app.editor.text())?;
+            app.say(format!("Saved {}.", path.display()));
+            app.storing.holds(app.editor.text().to_owned(), Some(path));
+            Ok(())
+        };
+        match self.storing.file() {
+            Some(path) => write(self, path),
+            None => self.ask_path("Save the script as", "sql", write),
+        }
+    }
+
+    /// Asks again before an existing file is replaced.
+    fn ask_path(
+        &mut self,
+        label: &str,
+        extension: &str,
+        write: impl FnOnce(&mut App, PathBuf) -> Result<()> + 'static,
+    ) -> Result<()> {
+        let stem = Path::new(&self.source)
+            .file_stem()
+            .and_then(|stem| stem.to_str())
+            .filter(|stem| !stem.starts_with('-'))
+            .unwrap_or("query");
+        self.ask_for(label, &format!("{stem}.{extension}"), |app, answer| match path_of(&answer)? {
+            path if path.exists() => app.show(
+                Page::prose("Replace the file?", vec![(format!("{answer} exists."), Role::Text)])
+                    .on_yes(Scope::Consent, |app| write(app, path)),
+            ),
+            path => write(app, path),
+        })
+    }
+
+    pub fn ask_case_path(&mut self) -> Result<()> {
+        self.ask_path("Save the case as", "case.json", |app, path| {
+            app.storing.export.save_case(&path, &app.session, &app.options)?;
+            app.say(format!("Saved {}; `hivetune open` restores it.", path.display()));
+            Ok(())
+        })
+    }
+
+    pub fn ask_report_path(&mut self) -> Result<()> {
+        self.case()?;
+        self.ask_path("Write the report to (.md or .html)", "md", |app, path| {
+            let is_html = path.extension().is_some_and(|extension| extension == "html" || extension == "htm");
+            app.storing.export.save_report(
+                &path,
+                &app.session,
+                &app.options,
+                if is_html { Style::Html } else { Style::Markdown },
+            )?;
+            app.say(format!("Wrote {}.", path.display()));
+            Ok(())
+        })
+    }
+
+    pub fn toggle_sharing(&mut self) -> Result<()> {
+        self.ensure_own()?;
+        self.storing.finish_saving()?;
+        if let Some(path) = self.storing.shared.take() {
+            self.say("No longer shared.");
+            return Ok(std::fs::remove_file(path)?);
+        }
+        let path = std::env::temp_dir().join(format!("hivetune-{:08x}.case.json", fastrand::u32(..)));
+        let command = format!("hivetune open --follow {}", path.display());
+        let seen = if self.storing.export.redact {
+            "without its literals and key values"
+        } else {
+            "with its literals and key values"
+        };
+        let text = format!(
+            "Every user of this host can then read the session, {seen}, until you press L again or quit. They run:\n\n  {command}"
+        );
+        self.show(Page::prose("Share the session live?", vec![(text, Role::Text)]).on_yes(Scope::Consent, move |app| {
+            Export { share: true, ..app.storing.export }.save_case(&path, &app.session, &app.options)?;
+            app.storing.shared = Some(path);
+            app.say(format!("Shared: {command}"));
+            Ok(())
+        }))
+    }
+
+    pub fn ask_open(&mut self) -> Result<()> {
+        self.ensure_own()?;
+        self.ask_for("Open", "", |app, answer| {
+            let path = path_of(&answer)?;
+            let text = files::read_saved(&path)?;
+            if Session::is_case_file(&text) {
+                let session = Session::from_json(&text)?;
+                let question = vec![(
+                    "The case file takes the place of this session's revisions. C saves them first.".to_owned(),
+                    Role::Text,
+                )];
+                let open = |app: &mut App| {
+                    app.storing.holds(session.draft.clone(), None);
+                    app.take_up(session)
+                };
+                return if app.has_work() {
+                    app.show(Page::prose("Leave this session?", question).on_yes(Scope::Consent, open))
+                } else {
+                    open(app)
+                };
+            }
+            if saved::is_output(&text) {
+                return app.add_saved(&answer, &text);
+            }
+            let text = files::read_text(&path)?;
+            app.set_text(&text)?;
+            app.editor.go_to(0);
+            app.source = answer;
+            app.storing.holds(text, Some(path));
+            Ok(())
+        })
+    }
+
+    pub fn add_saved(&mut self, source: &str, text: &str) -> Result<()> {
+        let cases = saved::read(text)?;
+        self.say(format!(
+            "Read {} from the {source} text; the query is as it was.",
+            text::counted(cases.len() as u64, "plan")
+        ));
+        cases.into_iter().for_each(|case| self.session.add(source, "saved output", false, case));
+        self.planning.due = None;
+        self.show_revision();
+        self.focus(Pane::Plan)
+    }
+
+    pub fn ask_note(&mut self) -> Result<()> {
+        self.ensure_own()?;
+        self.case()?;
+        let finding = self.finding().filter(|_| self.focus == Pane::Findings);
+        let label = format!("Note on {}", finding.map_or("this revision", |finding| finding.rule));
+        let login = self.target.as_ref().and_then(|target| target.url.parameters.get("user").cloned());
+        let note = Note {
+            revision: self.session.current,
+            rule: finding.map(|finding| finding.rule.to_owned()),
+            table: finding.and_then(|finding| finding.table.clone()),
+            author: login.or(std::env::var("USER").ok()).unwrap_or_else(|| "unnamed".to_owned()),
+            text: String::new(),
+        };
+        self.ask_for(&label, "", move |app, text| {
+            ensure!(!text.is_empty(), "the note is empty");
+            app.session.notes.push(Note { text, ..note });
+            app.storing.changed();
+            app.say("Noted. h lists the notes.");
+            Ok(())
+        })
+    }
+
+    pub fn quit(&mut self) -> Result<()> {
+        let unsaved = (self.editor.text() != self.storing.saved_text && !self.storing.is_following())
+            .then_some("The script has changes that are not saved. Ctrl+S saves them.");
+        let running = self.task(super::lanes::LaneId::Runs).map(|_| "A statement is running, and will be cancelled.");
+        let reasons: Vec<_> =
+            unsaved.into_iter().chain(running).map(|reason| (reason.to_owned(), Role::Text)).collect();
+        if reasons.is_empty() {
+            self.ask(Request::Quit)
+        } else {
+            self.show(Page::prose("Quit?", reasons).on_yes(Scope::Consent, |app| app.ask(Request::Quit)))
+        }
+    }
+}
