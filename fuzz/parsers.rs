@@ -14,6 +14,7 @@ mod pure {
     pub mod report;
     pub mod rules;
     pub mod saved;
+    pub mod secrets;
     pub mod sql;
     pub mod text;
 }
@@ -39,6 +40,7 @@ fn show(session: &Session) {
     report::json::check(&checked, session, &[]);
     report::document::render(&checked, session, report::document::Style::Html);
     case::redact::session(session, &options);
+    case::credentials::removed(session);
 }
 
 fn session_of(cases: Vec<Case>) -> Session {

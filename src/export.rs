@@ -4,8 +4,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::case::redact;
 use crate::case::session::Session;
+use crate::case::{credentials, redact};
 use crate::report::Checked;
 use crate::report::document::{self, Style};
 use crate::{files, rules};
@@ -22,7 +22,7 @@ pub struct Export {
 
 impl Export {
     pub fn prepare(self, session: &Session, options: &rules::Options) -> Session {
-        if self.redact { redact::session(session, options) } else { redact::without_secrets(session) }
+        if self.redact { redact::session(session, options) } else { credentials::removed(session) }
     }
 
     pub fn save_case(self, path: &Path, session: &Session, options: &rules::Options) -> Result<()> {

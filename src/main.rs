@@ -6,6 +6,7 @@ mod catalog;
 mod cli;
 mod collect;
 mod config;
+mod debug_log;
 mod export;
 mod files;
 mod layout;
@@ -15,11 +16,13 @@ mod report;
 mod rules;
 mod sandbox;
 mod saved;
+mod secrets;
 mod sql;
 #[cfg(test)]
 mod testing;
 mod text;
 mod tui;
+mod tuner;
 mod watch;
 
 use std::process::ExitCode;

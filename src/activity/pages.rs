@@ -10,9 +10,7 @@ use super::{Query, Stage};
 
 const UNKNOWN: &str = "UNKNOWN";
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
+use crate::text::pattern;
 
 static ROW: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<tr[^>]*>(.*?)</tr>"));
 /// Hive 3.1 leaves one of its cells unclosed.

@@ -1,5 +1,6 @@
 //! All that is known of one query, as plain data. No IO.
 
+pub mod credentials;
 pub mod hot_keys;
 pub mod probe;
 pub mod redact;
@@ -70,6 +71,12 @@ impl Case {
 
     pub fn statement(&self) -> Option<Statement> {
         self.parsed_script().queries().nth(self.query).cloned()
+    }
+
+    /// The query's text, and that of each view that it reads.
+    pub fn sql_texts(&self) -> Vec<String> {
+        let views = self.reads.keys().filter_map(|name| self.tables.get(name)?.view_sql.clone());
+        self.statement().map(|statement| statement.sql.text).into_iter().chain(views).collect()
     }
 
     /// The plan with actual rows where there is one.

@@ -11,14 +11,15 @@ use serde_json::Value;
 use super::Case;
 use super::probe::{Coverage, Probe, ProbeResult};
 use super::session::Session;
-use crate::catalog::describe::is_secret;
 use crate::catalog::{Storage, Table};
 use crate::plan::{Attributes, Plan};
 use crate::proof::Verdict;
 use crate::rules::{self, Severity};
+use crate::secrets::{self, is_secret};
 use crate::sql::Span;
+use crate::sql::classify::Class;
 use crate::sql::edit::{self, Edit};
-use crate::sql::script::Script;
+use crate::sql::script::{Script, Statement};
 use crate::sql::token::{Kind, tokens};
 
 const HIDDEN: &str = "'?'";
@@ -78,34 +79,6 @@ pub struct Withheld {
     pub operator: Option<usize>,
 }
 
-/// Credentials that a script sets, or gives to Beeline, are in no file that we write.
-pub fn without_secrets(session: &Session) -> Session {
-    let hide = |script: &str| hide_statements(script, is_secret);
-    let mut session = Session { draft: hide(&session.draft), ..session.clone() };
-    for revision in &mut session.revisions {
-        let script = hide(&revision.case.script);
-        if script != revision.case.script || revision.case.variables.keys().any(|name| is_secret(name)) {
-            let case = Arc::make_mut(&mut revision.case);
-            case.script = script;
-            case.variables.retain(|name, _| !is_secret(name));
-        }
-    }
-    session
-}
-
-fn hide_statements(script: &str, hides: impl Fn(&str) -> bool) -> String {
-    let statements = Script::as_written(script, &Default::default()).statements;
-    let edits = statements.iter().filter_map(|statement| {
-        let written = statement.span.of(script);
-        let kept = match statement.assignment() {
-            Some((key, _)) if hides(key) => written.find('=')? + 1,
-            _ => ["!connect ", "!c "].iter().find(|command| written.starts_with(*command))?.len(),
-        };
-        Some(Edit::replace(Span::new(statement.span.start + kept, statement.span.end), "hidden"))
-    });
-    edit::apply(script, &edits.collect_vec()).unwrap_or_default()
-}
-
 pub fn session(session: &Session, options: &rules::Options) -> Session {
     let mut session = Session { draft: script(&session.draft), ..session.clone() };
     for revision in &mut session.revisions {
@@ -128,22 +101,39 @@ fn script(text: &str) -> String {
             && !key.contains("name")
             && !is_secret(key)
     };
-    literals(&hide_statements(text, |key| !is_setting(key)))
+    // These statements hold text that stands in no quotes.
+    let unquoted = |statement: &Statement| {
+        let written = statement.span.of(text);
+        let kept = match statement.assignment() {
+            Some((key, _)) => written.find('=').filter(|_| !is_setting(key))? + 1,
+            None if tokens(written).next()?.is_any(&["!", "add", "delete", "dfs", "source"])
+                && statement.class != Class::Plannable =>
+            {
+                written.find([' ', '\t', '\n'])? + 1
+            }
+            None => return None,
+        };
+        Some(Edit::replace(Span::new(statement.span.start + kept, statement.span.end), secrets::HIDDEN))
+    };
+    let edits = Script::as_written(text, &Default::default()).statements.iter().filter_map(unquoted).collect_vec();
+    literals(&edit::apply(text, &edits).unwrap_or_default())
 }
 
 fn literals(sql: &str) -> String {
-    let (mut out, mut word) = (String::new(), "");
+    let (mut out, mut in_shape, mut after_number) = (String::new(), false, false);
     for token in tokens(sql) {
-        let is_shape = ["limit", "decimal", "varchar", "char"].iter().any(|shape| word.eq_ignore_ascii_case(shape));
         out += match token.kind {
-            Kind::Number if is_shape => token.text,
+            Kind::Number if in_shape => token.text,
             Kind::String | Kind::Number => HIDDEN,
             Kind::Comment | Kind::Hint => "",
             Kind::Symbol if token.text.len() > 3 || !token.text.is_ascii() => "",
             _ => token.text,
         };
-        if token.kind == Kind::Word || token.is(")") {
-            word = token.text;
+        if token.kind != Kind::Space {
+            // The numbers of `LIMIT 5, 10` and `decimal(10,2)` are no data.
+            let goes_on = token.kind == Kind::Number || token.is("(") || (token.is(",") && after_number);
+            in_shape = token.is_any(&["limit", "decimal", "varchar", "char"]) || (in_shape && goes_on);
+            after_number = token.kind == Kind::Number;
         }
     }
     out
@@ -160,9 +150,12 @@ fn case(case: &Case, options: &rules::Options) -> Case {
     let mut rename = |name: &String| {
         let next = numbers.len();
         let number = *numbers.entry(name.clone()).or_insert(next);
-        name.split('/').map(|part| format!("{}=#{number}", part.split('=').next().unwrap_or_default())).join("/")
+        name.split('/').filter_map(|part| Some(format!("{}=#{number}", part.split_once('=')?.0))).join("/")
     };
-    let written = tokens(&case.script)
+    let texts = case.sql_texts();
+    let written = texts
+        .iter()
+        .flat_map(|text| tokens(text))
         .filter(|token| token.kind == Kind::String)
         .map(|token| crate::sql::quote::unquote(token.text));
     let awkward = written.filter(|value| value.contains('\'')).map(|value| format!("'{value}'")).collect_vec();
@@ -215,8 +208,9 @@ fn plan(plan: &Plan, awkward: &[String], rename: &mut impl FnMut(&String) -> Str
     }
     let safe = |attributes: &mut Attributes| {
         attributes.retain(|name, value| {
-            (STRUCTURE.contains(&name.as_str()) && (name != "table" || value.is_string()))
-                || EXPRESSIONS.contains(&name.as_str())
+            // The optimizer's JSON has trees under these names, whose literals stand in no quotes.
+            let is_tree = ["table", "condition"].contains(&name.as_str()) && !value.is_string();
+            !is_tree && (STRUCTURE.contains(&name.as_str()) || EXPRESSIONS.contains(&name.as_str()))
         });
         attributes
             .iter_mut()
@@ -278,4 +272,31 @@ fn key_counts(result: &ProbeResult) -> Option<ProbeResult> {
         coverage: result.coverage.clone(),
         rows: result.rows.iter().enumerate().map(row).collect(),
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::Operator;
+
+    #[test]
+    fn data_that_stands_in_no_quotes_is_taken_out() {
+        assert_eq!(
+            script(
+                "!sh curl -u bob:pw x\nADD JAR /acme/x.jar;\nSELECT f(c.limit, 41), CAST(a AS decimal(10,2)) FROM c WHERE c.limit = 41 LIMIT 5, 10"
+            ),
+            "!sh hidden\nADD hidden;\nSELECT f(c.limit, '?'), CAST(a AS decimal(10,2)) FROM c WHERE c.limit = '?' LIMIT 5, 10"
+        );
+        let attributes = serde_json::json!({"condition": {"literal": "Acme"}, "predicate": "(a = 'Kids', Acme Ltd') (type: boolean)"});
+        let operators =
+            vec![Operator { attributes: serde_json::from_value(attributes).unwrap(), ..Operator::default() }];
+        let whole = Case {
+            script: "SELECT 1 FROM t WHERE a = '${name}'".to_owned(),
+            variables: [("hivevar:name".to_owned(), r"Kids\', Acme Ltd".to_owned())].into(),
+            plan: Plan { operators, partitions: vec![("d.t".to_owned(), "p=eu/Acme".to_owned())], ..Plan::default() },
+            ..Case::default()
+        };
+        let redacted = format!("{:?}", case(&whole, &rules::Options::default()));
+        assert!(!redacted.contains("Acme") && redacted.contains("p=#0") && redacted.contains("a = '?'"), "{redacted}");
+    }
 }

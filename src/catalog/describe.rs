@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::{Column, ColumnStats, Disk, Table};
+use crate::secrets::is_secret;
 
 type Rows = [Vec<Option<String>>];
 
@@ -57,28 +58,6 @@ pub fn table(name: &str, rows: &Rows) -> Table {
     }
     table.view_sql.take_if(|_| table.table_type != "VIRTUAL_VIEW");
     table
-}
-
-/// JDBC and Kafka tables keep their credentials among their parameters.
-pub fn is_secret(parameter: &str) -> bool {
-    let parameter = parameter.to_lowercase();
-    ["password", "secret", "token", "credential", "jaas", "access.key", "jdbc.url"]
-        .iter()
-        .any(|word| parameter.contains(word))
-}
-
-/// Saved output without the values of such parameters.
-pub fn without_secrets(text: &str) -> String {
-    let line = |line: &str| match line
-        .split_whitespace()
-        .next()
-        .filter(|name| name.contains('.') && is_secret(name) && line.starts_with([' ', '\t']))
-    {
-        Some(name) => format!("\t{name}\t(hidden)\n"),
-        None if line.starts_with('{') && is_secret(line) => "(JSON, not shown: it may hold a credential)\n".to_owned(),
-        None => format!("{line}\n"),
-    };
-    text.lines().map(line).collect()
 }
 
 fn listed(list: &str) -> impl Iterator<Item = &str> {

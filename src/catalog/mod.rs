@@ -84,7 +84,12 @@ impl Column {
 
     /// `name type`, for DDL. The type is the server's text, so it keeps only what a type can hold.
     pub fn declaration(&self) -> String {
-        let data_type = self.data_type.replace(|c: char| !c.is_alphanumeric() && !"_<>(),: ".contains(c), "");
+        let plain = |text: &str| text.replace(|c: char| !c.is_alphanumeric() && !"_<>(), ".contains(c), "");
+        let part = |part: &str| match part.rsplit_once(':') {
+            Some((field, rest)) => format!("{}:{}", crate::sql::quote::name(field.trim()), plain(rest)),
+            None => plain(part),
+        };
+        let data_type: String = self.data_type.split_inclusive(['<', ',']).map(part).collect();
         format!("{} {data_type}", crate::sql::quote::name(&self.name))
     }
 
@@ -214,5 +219,19 @@ impl Storage {
         let marks: Value = marks.and_then(|marks| serde_json::from_str(&marks).ok()).unwrap_or_default();
         // Hive 1.2 has one mark for everything.
         marks == true || path.iter().fold(&marks, |marks, key| &marks[key]) == "true"
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Column;
+
+    #[test]
+    fn the_fields_of_a_struct_keep_their_names() {
+        let column = Column {
+            name: "c".to_owned(),
+            data_type: "struct<user-id:decimal(9,2),from:array<struct<a:int>>>;".to_owned(),
+        };
+        assert_eq!(column.declaration(), "c struct<`user-id`:decimal(9,2),`from`:array<struct<a:int>>>");
     }
 }

@@ -17,6 +17,11 @@ pub fn values(name: &str) -> Vec<Option<String>> {
     name.split('/').map(value).collect()
 }
 
+/// From each column and its value as printed. Hive escapes what would end a part of the name.
+pub fn name<'a>(parts: impl Iterator<Item = (&'a str, &'a str)>) -> String {
+    parts.map(|(column, value)| format!("{column}={}", value.replace('%', "%25").replace('/', "%2F"))).join("/")
+}
+
 /// Oldest first, where values are dates or numbers: `month=9` comes before `month=10`.
 pub fn sort(names: &mut [String]) {
     let natural = |value: Option<String>| (value.as_ref().and_then(|value| value.parse::<i64>().ok()), value);

@@ -10,7 +10,6 @@ use super::args::{Check, CheckFormat};
 use super::connection::Source;
 use super::{FAILURE, FINDINGS, cancel_on_signals, note, print, print_json};
 use crate::case::Case;
-use crate::case::probe::Probe;
 use crate::case::session::{EDITED, Session};
 use crate::collect::{Collector, Problem, is_fatal, measurable, run_cost};
 use crate::config::Config;
@@ -18,9 +17,6 @@ use crate::report::document::{self, Style};
 use crate::report::{self, Checked, baseline};
 use crate::rules::{self, Analysis, Severity};
 use crate::sql::script::Script;
-
-/// An answer can lead a rule to one more question.
-const PROBE_ROUNDS: usize = 3;
 
 pub async fn run(args: Check, config: &Config) -> Result<u8> {
     args.saving.check()?;
@@ -182,34 +178,10 @@ async fn check(
         }
     }
     let mut analysis = if args.probe {
-        probe(collector, &mut case, options, Analysis::pending_probes).await?
+        collector.probe_in_rounds(&mut case, options, note, Analysis::pending_probes).await?
     } else {
         rules::analyse(&case, options)
     };
     collector.vet(&case, &mut analysis.findings).await?;
     Ok(Checked { source: source.name.clone(), case: case.into(), analysis })
-}
-
-/// Runs the wanted probes, each once, saying first what it reads.
-pub async fn probe(
-    collector: &mut Collector,
-    case: &mut Case,
-    options: &rules::Options,
-    wanted: impl Fn(&Analysis) -> Vec<Probe>,
-) -> Result<Analysis> {
-    for _ in 0..PROBE_ROUNDS {
-        let mut probes = wanted(&rules::analyse(case, options));
-        probes.retain(|probe| case.result_of(probe).is_none());
-        run_probes(collector, case, probes).await?;
-    }
-    Ok(rules::analyse(case, options))
-}
-
-pub async fn run_probes(collector: &mut Collector, case: &mut Case, probes: Vec<Probe>) -> Result<()> {
-    for sized in collector.size_probes(case, probes).await? {
-        note(&format!("Probing {}", sized.describe()));
-        let result = collector.probe(case, sized, &mut drop).await?;
-        case.probes.push(result);
-    }
-    Ok(())
 }

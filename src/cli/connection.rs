@@ -102,7 +102,7 @@ impl Connection {
 
     /// The URL with the login, settings and variables of the flags, and whether it is read-only.
     pub fn resolve(&self, config: &Config) -> Result<(JdbcUrl, bool)> {
-        self.debug_log.as_deref().map_or(Ok(()), super::debug_log::open)?;
+        self.debug_log.as_deref().map_or(Ok(()), crate::debug_log::open)?;
         let named = self.named.as_ref().and_then(|name| config.connections.get(name));
         let given = self
             .url
@@ -144,7 +144,9 @@ impl Connection {
         let (url, read_only) = self.resolve(config)?;
         let (mut variables, mut init) = (variables(&url), Vec::new());
         for path in &self.init {
-            let script = Script::as_written(&files::read_text(path)?, &variables);
+            let text = files::read_text(path)?;
+            crate::debug_log::withhold_secrets_of(&text, &variables);
+            let script = Script::as_written(&text, &variables);
             for statement in script.statements.iter().filter(|statement| !statement.sql.text.starts_with('!')) {
                 ensure!(
                     statement.class == Class::Session,

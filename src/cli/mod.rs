@@ -4,7 +4,6 @@ mod args;
 mod beeline;
 mod check;
 mod connection;
-mod debug_log;
 mod sandbox;
 mod sql;
 mod table;

@@ -23,6 +23,7 @@ pub async fn run(args: args::Sql, config: &Config) -> Result<u8> {
     sources.extend(args.input.required()?);
     let (mut known, mut work) = (variables(&url), Vec::new());
     for source in &sources {
+        crate::debug_log::withhold_secrets_of(&source.text, &known);
         let script = Script::as_written(&source.text, &known);
         for written in script.statements.into_iter().filter(|statement| !statement.sql.text.starts_with('!')) {
             let (line, _) = crate::sql::position(&source.text, written.span.start);

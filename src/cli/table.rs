@@ -66,9 +66,10 @@ async fn gather(
         .collect();
     survey = collector.survey(name, &filtered).await?;
     let probes = Workload::new(&survey, &survey.tables[name], &queries).probes();
-    check::run_probes(collector, &mut survey, if args.no_probe { Vec::new() } else { probes }).await?;
+    collector.probe_all(&mut survey, if args.no_probe { Vec::new() } else { probes }, note).await?;
     let target_bytes = args.target_partition_bytes.map_or(layout::DEFAULT_TARGET_BYTES, |size| size.0);
-    let layout = Workload::new(&survey, &survey.tables[name], &queries).layout(target_bytes);
+    let taken = collector.table_names(name.split('.').next().unwrap_or_default()).await?;
+    let layout = Workload::new(&survey, &survey.tables[name], &queries).layout(target_bytes, &taken);
     let layout = layout.inspect_err(|error| errors.push(format!("{error:#}"))).ok();
     Ok((survey, layout, errors))
 }

@@ -1,20 +1,15 @@
-//! `hivetune tune`: applies fixes in order of gain, and keeps those that prove themselves.
-
-use std::collections::HashSet;
+//! `hivetune tune`
 
 use anyhow::{Context, Result, ensure};
 
 use super::args::{Format, Tune};
-use super::{FINDINGS, cancel_on_signals, check, note, print, print_json};
-use crate::case::Case;
-use crate::case::session::{EDITED, KeptProof, Session};
-use crate::collect::{Collector, Problem, is_cancel, is_fatal, proof_cost};
+use super::{FINDINGS, cancel_on_signals, note, print, print_json};
+use crate::case::session::Session;
+use crate::collect::{Collector, Problem, is_cancel};
 use crate::config::Config;
-use crate::proof::repeatable;
-use crate::proof::slice::Slice;
-use crate::report::tuning::{Outcome, Step, Tuned, Tuning};
-use crate::rules::{self, Analysis, Finding, Fix, Safety, Severity};
+use crate::report::tuning::Tuning;
 use crate::sql::script::Script;
+use crate::tuner::Tuner;
 use crate::{files, text};
 
 pub async fn run(args: Tune, config: &Config) -> Result<u8> {
@@ -40,6 +35,7 @@ pub async fn run(args: Tune, config: &Config) -> Result<u8> {
         may_analyze,
         slice: args.slice,
         session: Session::default(),
+        say: note,
     };
     let mut tuning = Tuning { source: source.name, script: source.text, queries: Vec::new(), stopped: None };
     let mut failure = None;
@@ -78,118 +74,9 @@ fn deliver(tuning: &Tuning, args: &Tune) -> Result<()> {
         Format::Text => print(&format!(
             "{}\n{}",
             tuning.text().lines().map(|line| format!("-- {line}").trim_end().to_owned() + "\n").collect::<String>(),
-            tuning.script
+            crate::sql::quote::printable_script(&tuning.script)
         ))?,
     }
     saved?;
     args.owner_script.as_ref().map_or(Ok(()), |path| files::write_text(path, &tuning.owner_script()))
-}
-
-struct Tuner {
-    collector: Collector,
-    options: rules::Options,
-    may_analyze: bool,
-    slice: bool,
-    session: Session,
-}
-
-impl Tuner {
-    async fn tune(&mut self, tuning: &mut Tuning, query: usize) -> Result<()> {
-        let case = self.collector.plan(&tuning.script, query).await?;
-        let remaining = rules::analyse(&case, &self.options).findings;
-        self.session.add(&tuning.source, EDITED, false, case.clone());
-        let tuned =
-            tuning.queries.push_mut(Tuned { original: case.clone(), current: case, steps: Vec::new(), remaining });
-        let mut tried = HashSet::new();
-        loop {
-            let analysis = self.analyse(&mut tuned.current, &tried).await?;
-            tuned.remaining = analysis.findings;
-            *self.session.case_mut(self.session.current) = tuned.current.clone();
-            let Some((finding, fix)) = self.next(&tuned.remaining, &tried) else { return Ok(()) };
-            tried.insert(identity(finding, fix));
-            let (rule, fix) = (finding.rule, fix.clone());
-            note(&format!("Trying: {}", fix.title));
-            let outcome = self.attempt(&mut tuned.current, &fix).await?;
-            note(&format!("  {}", outcome.describe()));
-            tuning.script = tuned.current.script.clone();
-            tuned.remaining = rules::analyse(&tuned.current, &self.options).findings;
-            tuned.steps.push(Step { rule, fix, outcome });
-        }
-    }
-
-    /// Hot keys matter only under a shuffle, so they are counted last, once the other fixes have shrunk the input.
-    async fn analyse(&mut self, case: &mut Case, tried: &HashSet<String>) -> Result<Analysis> {
-        let analysis =
-            check::probe(&mut self.collector, case, &self.options, |analysis| analysis.rule_probes.clone()).await?;
-        let shuffles = case.plan.operators.iter().any(|operator| case.plan.is_shuffle_join(operator))
-            || case.settings.is("hive.map.aggr", "false");
-        if self.next(&analysis.findings, tried).is_some() || !shuffles {
-            return Ok(analysis);
-        }
-        check::probe(&mut self.collector, case, &self.options, Analysis::pending_probes).await
-    }
-
-    fn next<'a>(&self, findings: &'a [Finding], tried: &HashSet<String>) -> Option<(&'a Finding, &'a Fix)> {
-        let allowed = |fix: &Fix| match fix.safety {
-            Safety::SameRows | Safety::Conditional => {
-                fix.script.is_some() && fix.pending_probe().is_none() && !fix.manual
-            }
-            Safety::Maintenance => {
-                self.may_analyze
-                    && !fix.is_advice()
-                    && fix.statements.iter().all(|statement| statement.starts_with("ANALYZE TABLE "))
-            }
-            Safety::ChangesRows => false,
-        };
-        let mut fixes = findings.iter().flat_map(|finding| finding.fixes.iter().map(move |fix| (finding, fix)));
-        // ANALYZE can't be taken back, so it takes a finding that counts.
-        let worth_it = |finding: &Finding, fix: &Fix| fix.script.is_some() || finding.severity >= Severity::Medium;
-        fixes.find(|(finding, fix)| allowed(fix) && worth_it(finding, fix) && !tried.contains(&identity(finding, fix)))
-    }
-
-    async fn attempt(&mut self, current: &mut Case, fix: &Fix) -> Result<Outcome> {
-        let obstacle = repeatable::obstacle(current);
-        let planned = async {
-            if fix.script.is_none() {
-                // Afterwards the old plan is gone for good.
-                let slice = self.slice.then(|| Slice::between(current, current)).flatten();
-                if obstacle.is_none() {
-                    self.collector.baseline(current, slice.as_ref(), &mut drop).await?;
-                }
-                self.collector.maintain(&fix.statements, &mut drop).await?;
-            }
-            self.collector.plan(fix.script.as_ref().unwrap_or(&current.script), current.query).await
-        };
-        let mut candidate = match planned.await {
-            Err(error) if !is_fatal(&error) => return Ok(Outcome::Refused(error.to_string())),
-            planned => planned?,
-        };
-        candidate.probes = current.probes.clone();
-        let slice = self.slice.then(|| Slice::between(current, &candidate)).flatten();
-        ensure!(
-            !self.slice || slice.is_some(),
-            "no slice can be taken: it needs a partitioned table that the query names itself; leave out --slice"
-        );
-        if obstacle.is_none() {
-            note(&format!("  {}", proof_cost(current, &candidate, slice.as_ref()).join(" ")));
-        }
-        let proof = self.collector.prove(current, &mut candidate, slice.as_ref(), &mut drop).await?;
-        // ANALYZE can't be taken back.
-        let kept = proof.is_gain() || fix.script.is_none();
-        let before = self.session.current;
-        self.session.generation += u32::from(fix.script.is_none());
-        self.session.add(&self.session.revisions[before].source.clone(), &fix.title, true, candidate.clone());
-        self.session.proofs.push(KeptProof { before, after: self.session.current, proof: proof.clone() });
-        if kept {
-            *current = candidate;
-        } else {
-            self.session.current = before;
-        }
-        Ok(if kept { Outcome::Kept(proof) } else { Outcome::Dropped(proof) })
-    }
-}
-
-/// Two rules may offer the same ANALYZE.
-fn identity(finding: &Finding, fix: &Fix) -> String {
-    if fix.script.is_some() { format!("{}/{}", finding.message, fix.title) } else { fix.title.clone() }
 }

@@ -54,23 +54,4 @@ impl Collector {
         let listed = self.list("-d ", &table.storage.location, &pattern).await?;
         Ok(listed.map(|listed| listing::unregistered(table, listing::folders(&listed), levels)))
     }
-
-    /// The state of the table's newest compaction, if it has had one.
-    pub(super) async fn last_compaction(&mut self, table: &Table) -> Result<Option<String>> {
-        let result = match self.link.query(Statement::new("SHOW COMPACTIONS")).await {
-            Err(error) if !is_fatal(&error) => return Ok(None),
-            result => result?,
-        };
-        let cell = |row: &[Option<String>], name: &str| {
-            row.get(result.columns.iter().position(|column| column.name == name)?)?.clone()
-        };
-        let own = result.rows.iter().filter(|row| {
-            cell(row, "dbname")
-                .zip(cell(row, "tabname"))
-                .is_some_and(|(database, name)| format!("{database}.{name}") == table.name)
-        });
-        Ok(own
-            .max_by_key(|row| cell(row, "compactionid").and_then(|id| id.parse::<u64>().ok()))
-            .and_then(|row| cell(row, "state")))
-    }
 }

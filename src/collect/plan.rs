@@ -187,6 +187,7 @@ impl Collector {
     async fn substitute(&mut self, text: &str, query: usize) -> Result<(Script, Variables)> {
         let mut variables = self.target.variables.clone();
         loop {
+            crate::debug_log::withhold_secrets_of(text, &variables);
             let script = Script::new(text, &variables);
             let needed = script
                 .queries()
@@ -221,5 +222,5 @@ impl Collector {
 fn database_used(sql: &str) -> Option<String> {
     let mut tokens = significant(sql);
     tokens.next().filter(|token| token.is("use"))?;
-    Some(tokens.next()?.text.trim_matches('`').to_lowercase())
+    Some(crate::sql::quote::bare(tokens.next()?.text))
 }

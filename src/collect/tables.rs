@@ -151,6 +151,25 @@ impl Collector {
         Ok(self.link.query(statement).await?.rows)
     }
 
+    /// The state of the table's newest compaction, if it has had one.
+    async fn last_compaction(&mut self, table: &Table) -> Result<Option<String>> {
+        let result = match self.link.query(Statement::new("SHOW COMPACTIONS")).await {
+            Err(error) if !is_fatal(&error) => return Ok(None),
+            result => result?,
+        };
+        let cell = |row: &[Option<String>], name: &str| {
+            row.get(result.columns.iter().position(|column| column.name == name)?)?.clone()
+        };
+        let own = result.rows.iter().filter(|row| {
+            cell(row, "dbname")
+                .zip(cell(row, "tabname"))
+                .is_some_and(|(database, name)| format!("{database}.{name}") == table.name)
+        });
+        Ok(own
+            .max_by_key(|row| cell(row, "compactionid").and_then(|id| id.parse::<u64>().ok()))
+            .and_then(|row| cell(row, "state")))
+    }
+
     pub(super) async fn raw_descriptions(&mut self, case: &Case) -> Result<String> {
         let mut text = String::new();
         for (name, read) in &case.reads {
@@ -171,7 +190,7 @@ impl Collector {
                     let mut cells: Vec<&str> =
                         row.iter().map(|cell| cell.as_deref().unwrap_or_default().trim()).collect();
                     if let ["", parameter, value] = cells.as_mut_slice()
-                        && describe::is_secret(parameter)
+                        && crate::secrets::is_secret(parameter)
                     {
                         *value = "(hidden)";
                     }

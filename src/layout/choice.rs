@@ -9,16 +9,15 @@ use super::workload::{Demand, Subject, Wanted};
 use crate::case::Read;
 use crate::rules::Day;
 use crate::sql::quote;
-use crate::text;
 
 /// Past this the metastore, and each compile, slow down.
 const MOST_PARTITIONS: u64 = 10_000;
 const MOST_CANDIDATES: usize = 8;
 pub(super) const FILE_BYTES: u64 = 256 << 20;
 /// A finer layout has to save this share of the reading.
-const WORTHWHILE: f64 = 0.85;
+pub(super) const WORTHWHILE: f64 = 0.85;
 /// About how much smaller ORC is than text.
-const PACKING: u64 = 4;
+pub(super) const PACKING: u64 = 4;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Extent {
@@ -47,15 +46,15 @@ pub struct Part {
     #[serde(skip)]
     pub extent: Extent,
     #[serde(skip)]
-    dated: bool,
+    pub(super) dated: bool,
 }
 
 pub struct Choice {
     pub parts: Vec<Part>,
     pub sort_by: Vec<String>,
     /// The table's rows in a column format, without what each file adds.
-    payload: u64,
-    file_overhead: u64,
+    pub(super) payload: u64,
+    pub(super) file_overhead: u64,
 }
 
 impl Grain {
@@ -168,6 +167,42 @@ fn ways(workload: &Workload, subject: &Subject, extent: Extent) -> Vec<Part> {
     }
 }
 
+/// By up to three columns, of which at most one is a time.
+fn partitionings(workload: &Workload, extents: &[(Option<Extent>, Subject)]) -> Vec<Vec<Part>> {
+    let known = extents
+        .iter()
+        .filter_map(|(extent, subject)| Some(ways(workload, subject, (*extent)?)))
+        .filter(|ways| !ways.is_empty())
+        .take(MOST_CANDIDATES)
+        .collect_vec();
+    let subsets = (1..=3)
+        .flat_map(|size| known.iter().combinations(size))
+        .flat_map(|subset| subset.into_iter().map(|ways| ways.iter().cloned()).multi_cartesian_product());
+    subsets
+        .filter(|parts| {
+            parts.iter().map(|part| &part.column).all_unique()
+                && parts.iter().filter(|part| part.time.is_some()).count() < 2
+        })
+        .collect()
+}
+
+/// What partitions don't settle, sorting lets the files' own indexes skip.
+fn sort_columns(workload: &Workload, extents: &[(Option<Extent>, Subject)], parts: &[Part]) -> Vec<String> {
+    let unsettled =
+        extents.iter().map(|(_, subject)| subject).filter(|subject| !parts.iter().any(|part| part.is_of(subject)));
+    let joined = workload
+        .demands
+        .iter()
+        .flat_map(|demand| &demand.joined_on)
+        .filter(|column| !parts.iter().any(|part| part.column == **column));
+    let sortable = unsettled.map(|subject| &subject.column).take(2).collect_vec();
+    if sortable.is_empty() {
+        joined.take(1).cloned().collect()
+    } else {
+        sortable.into_iter().unique().cloned().collect()
+    }
+}
+
 impl Choice {
     pub fn best(workload: &Workload, read: &Read, extents: &[(Option<Extent>, Subject)], target_bytes: u64) -> Choice {
         let (table, bytes) = (workload.table, read.bytes().unwrap_or(0));
@@ -178,19 +213,6 @@ impl Choice {
             }
             _ => bytes / PACKING,
         };
-        let known = extents
-            .iter()
-            .filter_map(|(extent, subject)| Some(ways(workload, subject, (*extent)?)))
-            .filter(|ways| !ways.is_empty())
-            .take(MOST_CANDIDATES)
-            .collect_vec();
-        let subsets = (1..=3)
-            .flat_map(|size| known.iter().combinations(size))
-            .flat_map(|subset| subset.into_iter().map(|ways| ways.iter().cloned()).multi_cartesian_product());
-        let subsets = subsets.filter(|parts| {
-            parts.iter().map(|part| &part.column).all_unique()
-                && parts.iter().filter(|part| part.time.is_some()).count() < 2
-        });
         // Time comes first, so that old data can be dropped by one prefix.
         let choice = |parts: Vec<Part>| Choice {
             parts: parts.into_iter().sorted_by_key(|part| !part.dated).collect(),
@@ -198,7 +220,7 @@ impl Choice {
             payload,
             file_overhead,
         };
-        let sound = subsets.map(choice).filter(|choice| {
+        let sound = partitionings(workload, extents).into_iter().map(choice).filter(|choice| {
             choice.partitions() <= MOST_PARTITIONS
                 && bytes.min(payload.saturating_mul(PACKING)) / choice.partitions() >= target_bytes / 4
         });
@@ -216,22 +238,7 @@ impl Choice {
                 |best, finer| if reading(&finer) < reading(&best) * WORTHWHILE { finer } else { best },
             );
 
-        // What partitions don't settle, sorting lets the files' own indexes skip.
-        let unsettled = extents
-            .iter()
-            .map(|(_, subject)| subject)
-            .filter(|subject| !best.parts.iter().any(|part| part.is_of(subject)));
-        let joined = workload
-            .demands
-            .iter()
-            .flat_map(|demand| &demand.joined_on)
-            .filter(|column| !best.parts.iter().any(|part| part.column == **column));
-        let sortable = unsettled.map(|subject| &subject.column).take(2).collect_vec();
-        best.sort_by = if sortable.is_empty() {
-            joined.take(1).cloned().collect()
-        } else {
-            sortable.into_iter().unique().cloned().collect()
-        };
+        best.sort_by = sort_columns(workload, extents, &best.parts);
         best
     }
 
@@ -247,95 +254,11 @@ impl Choice {
         self.payload / self.partitions() + self.files_per_partition() * self.file_overhead
     }
 
-    fn share(&self, demand: &Demand) -> f64 {
+    pub(super) fn share(&self, demand: &Demand) -> f64 {
         demand.scans.iter().map(|wants| self.parts.iter().map(|part| part.share(wants)).product::<f64>()).sum()
     }
 
     pub fn bytes_read(&self, demand: &Demand) -> u64 {
         (self.share(demand) * self.partitions() as f64 * self.partition_bytes() as f64) as u64
-    }
-
-    pub fn reasons(
-        &self,
-        workload: &Workload,
-        extents: &[(Option<Extent>, Subject)],
-        target_bytes: u64,
-    ) -> Vec<String> {
-        let (table, all) = (workload.table, workload.demands.len());
-        let users = |column: &str| {
-            workload.demands.iter().filter(|demand| demand.subjects().any(|subject| subject.column == column)).count()
-        };
-        let split = |factor: u64| {
-            let count = self.partitions().saturating_mul(factor);
-            format!("{} of {}", text::counted(count, "partition"), text::bytes(self.payload / count.max(1)))
-        };
-        let mut reasons = Vec::new();
-        let unused = table
-            .partition_columns
-            .iter()
-            .filter(|column| users(&column.name) == 0)
-            .map(|column| &column.name)
-            .join(", ");
-        reasons.extend(
-            (!unused.is_empty()).then(|| format!("No query filters on {unused}, so partitions by it prune nothing.")),
-        );
-        if let Some(count) = table.partition_count().filter(|&count| count >= 100 && count / 10 >= self.partitions()) {
-            reasons.push(format!(
-                "Today's {} are tiny: listing and opening them takes longer than reading them, so they are merged.",
-                text::counted(count, "partition")
-            ));
-        }
-        for part in &self.parts {
-            reasons.push(format!(
-                "{} of {all} queries filter on {}; {} has {}.",
-                users(&part.column),
-                part.column,
-                part.describe(),
-                text::counted(part.count(), "value")
-            ));
-            if let Extent::Days(first, last) = part.extent {
-                let days = (last - first).num_days() as u64 + 1;
-                let finer = Choice {
-                    parts: self
-                        .parts
-                        .iter()
-                        .map(|own| Part { grain: own.grain.filter(|_| own.time.is_none()), ..own.clone() })
-                        .collect(),
-                    sort_by: Vec::new(),
-                    ..*self
-                };
-                let saves = workload.demands.iter().any(|demand| finer.share(demand) < self.share(demand) * WORTHWHILE);
-                let daily = if days > part.count() {
-                    format!("daily ones make {}, and ", split(days / part.count()))
-                } else {
-                    String::new()
-                };
-                let effect = if saves {
-                    "They would be too small, or too many, to pay for the reading that they save."
-                } else {
-                    "The queries would read the same bytes from more files."
-                };
-                reasons.push(format!(
-                    "Finer partitions would not help: {daily}hourly ones {}. {effect}",
-                    split(days * 24 / part.count())
-                ));
-            }
-        }
-        for (extent, subject) in extents.iter().filter(|(_, subject)| self.sort_by.contains(&subject.column)) {
-            let why = match extent {
-                Some(Extent::Values(values)) => format!("partitions by it too would make {}", split(*values)),
-                Some(Extent::Days(..)) => "partitions by it would be too small, or save too little".to_owned(),
-                None => "its values could not be counted".to_owned(),
-            };
-            reasons.push(format!("Sorted by {}, so that the files' indexes skip rows: {why}.", subject.column));
-        }
-        reasons.extend(self.parts.is_empty().then(|| {
-            format!("No partitions: none that the queries filter on would come near {}.", text::bytes(target_bytes))
-        }));
-        reasons.extend(
-            (!matches!(table.format(), "ORC" | "Parquet"))
-                .then(|| format!("ORC reads only the columns used. Its size is guessed as 1/{PACKING} of today's.")),
-        );
-        reasons
     }
 }

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use super::choice::{Choice, Extent, Grain, Part};
 use crate::catalog::{Column, Table};
 use crate::sql::quote;
+use crate::sql::token::is_word;
 use crate::text;
 
 const BATCH_BYTES: u64 = 1 << 40;
@@ -187,10 +188,16 @@ impl Migration<'_> {
     }
 
     pub fn daily_load(&self) -> String {
-        let statement = match self.table.partition_columns.first() {
-            Some(column) => self.insert("INTO", Some(format!("{} = '${{load}}'", quote::name(&column.name))), 1),
-            None => self.insert("INTO", Some("${is_new}".to_owned()), 1),
+        let test = |column: &Column, variable: &str| format!("{} = '${{{variable}}}'", quote::name(&column.name));
+        let filter = match self.table.partition_columns.as_slice() {
+            [] => "${is_new}".to_owned(),
+            [only] => test(only, "load"),
+            several => several
+                .iter()
+                .map(|column| test(column, &format!("load_{}", column.name.replace(|c| !is_word(c), "_"))))
+                .join(" AND "),
         };
+        let statement = self.insert("INTO", Some(filter), 1);
         format!(
             "-- Run this once for each load: it appends. In time, read from the load's own source.\n{}{statement}",
             self.settings()

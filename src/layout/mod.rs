@@ -2,6 +2,7 @@
 
 mod choice;
 mod migration;
+mod reasons;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -164,7 +165,8 @@ impl<'a> Workload<'a> {
         self.known_extent(subject).or(probed).or_else(loaded)
     }
 
-    pub fn layout(&self, target_bytes: u64) -> Result<Layout> {
+    /// `taken` are the names of the other tables in its database.
+    pub fn layout(&self, target_bytes: u64, taken: &[String]) -> Result<Layout> {
         let table = self.table;
         ensure!(
             table.is_native(),
@@ -180,7 +182,7 @@ impl<'a> Workload<'a> {
             .context("the table's size is unknown; ANALYZE it first")?;
         let extents = self.subjects().into_iter().map(|subject| (self.extent(&subject), subject)).collect_vec();
         let choice = Choice::best(self, &read, &extents, target_bytes);
-        let new_name = format!("{}_tuned", table.name);
+        let new_name = free_name(&table.name, taken);
         let columns = table.all_columns().map(|column| ColumnUse {
             column: column.name.clone(),
             filtered_by: self
@@ -216,6 +218,12 @@ impl<'a> Workload<'a> {
             table: new_name,
         })
     }
+}
+
+/// The script overwrites this table, so it must not be one from an earlier migration.
+fn free_name(table: &str, taken: &[String]) -> String {
+    let mut names = [format!("{table}_tuned")].into_iter().chain((2..).map(|number| format!("{table}_tuned{number}")));
+    names.find(|name| !taken.iter().any(|other| name.rsplit('.').next() == Some(other))).unwrap_or_default()
 }
 
 /// Statistics give a date as text, and a timestamp as text or in seconds.

@@ -43,7 +43,7 @@ fn layout(survey: &Case, queries: &[&str]) -> Layout {
         .iter()
         .map(|sql| ("q.sql".to_owned(), Case { script: sql.to_string(), ..survey.clone() }))
         .collect_vec();
-    Workload::new(survey, &survey.tables["db.calls"], &queries).layout(DEFAULT_TARGET_BYTES).unwrap()
+    Workload::new(survey, &survey.tables["db.calls"], &queries).layout(DEFAULT_TARGET_BYTES, &[]).unwrap()
 }
 
 fn partitioning(layout: &Layout) -> Vec<String> {
@@ -89,4 +89,18 @@ fn two_gigabytes_in_thousands_of_partitions_are_merged() {
     let layout = layout(&warehouse(5_000, 8, 52 << 10, 34), &["SELECT count(*) FROM calls WHERE province = 'a'"]);
     assert_eq!((layout.partitions, layout.files_per_partition, layout.sort_by), (1, 8, vec!["province".to_owned()]));
     assert!(layout.reasons.iter().any(|reason| reason.contains("5,000 partitions are tiny")));
+}
+
+#[test]
+fn a_load_names_every_partition_column_and_a_sample_is_not_dropped() {
+    let mut survey = warehouse(1_200, 280, 25 << 20, 34);
+    let hour = Column { name: "hour".to_owned(), data_type: "int".to_owned() };
+    survey.tables.get_mut("db.calls").unwrap().partition_columns.push(hour);
+    let layout = layout(&survey, &["SELECT c2 FROM calls TABLESAMPLE (1 PERCENT) WHERE province = 'a'"]);
+    assert!(
+        layout.daily_load.contains("WHERE loaded = '${load_loaded}' AND hour = '${load_hour}'\n"),
+        "{}",
+        layout.daily_load
+    );
+    assert_eq!(layout.queries[0].script, None);
 }

@@ -7,11 +7,12 @@ use super::choice::Part;
 use crate::case::Case;
 use crate::catalog::{Table, calendar};
 use crate::rules::{self, Context, Day};
-use crate::sql::ast::{Expr, Join, Kind};
+use crate::sql::ast::{Expr, Kind};
 use crate::sql::edit::Edit;
 use crate::sql::model::{Filter, Role};
 use crate::sql::quote;
 use crate::sql::reshape::{has_alias, spell_out_stars};
+use crate::sql::token::significant;
 
 /// A filtered column.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -52,7 +53,7 @@ impl<'a> Demand<'a> {
                 .filter(|key| key.role != Role::Group && context.model.scans[key.scan].table == table.name);
             let joined_on = keys
                 .flat_map(|key| &key.parts)
-                .map(|part| part.trim_matches('`').to_owned())
+                .map(|part| quote::bare(part))
                 .filter(|name| table.column(name).is_some());
             let used = case.tables.get(&table.name).map_or(0, |own| context.columns_read(own).len());
             Demand {
@@ -81,8 +82,11 @@ impl<'a> Demand<'a> {
                     .filter(|_| !predicates("").is_empty())
                     .and_then(|scan| context.restrict_scan(scan, predicates));
                 let written = &block.select.sources()[source];
-                let wrapped = restriction.is_some()
-                    && (block.is_null_supplied(source, None) || matches!(written.join, Join::Semi | Join::Anti));
+                // A sample of another layout holds other rows.
+                if significant(site.of(block.text)).any(|token| token.is("tablesample")) {
+                    return None;
+                }
+                let wrapped = restriction.is_some() && !block.where_filters(source);
                 let alias = if wrapped || has_alias(block, source) {
                     String::new()
                 } else {

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use itertools::Itertools;
 use serde_json::{Map, Value};
 
 use super::indent::{self, Node};
@@ -173,7 +172,9 @@ fn value(node: &Node) -> Value {
 /// The table and name of one `Partition` block of EXTENDED. An unpartitioned table's has no values.
 fn partition(block: &Node) -> Option<(String, String)> {
     let values = block.children.iter().find(|child| child.text == "partition values:")?;
-    let name = values.children.iter().map(|value| value.text.replacen(' ', "=", 1)).join("/");
+    let name = crate::catalog::partition::name(
+        values.children.iter().map(|value| value.text.split_once(' ').unwrap_or((value.text, ""))),
+    );
     let table = block.walk().filter_map(Node::attribute).find(|(key, _)| *key == "name");
     Some((table.map_or("", |(_, table)| table).to_lowercase(), name))
 }

@@ -13,9 +13,7 @@ use super::{Attributes, Kind, Operator, Plan, Stage, Vertex, classic, link};
 
 const REFERENCE: &str = "Please refer to the previous ";
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
+use crate::text::pattern;
 
 static VERTEX: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^((?:Map|Reducer|Union) \d+|File Merge)(?: \[(\w+)\])?((?: [a-z,]+)*)$"));

@@ -21,8 +21,8 @@ const EXAMPLE_CHARS: usize = 300;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Digest {
     buckets: BTreeMap<String, Bucket>,
-    /// For each floating-point sum, relative to its size.
-    tolerances: Vec<f64>,
+    /// For each floating-point sum: a share of its size, and an amount besides.
+    tolerances: Vec<(f64, f64)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -31,6 +31,8 @@ struct Bucket {
     hashes: [String; 2],
     least: String,
     greatest: String,
+    /// A sum of hashes of the floats as they are.
+    exact: String,
     floats: Vec<Sum>,
 }
 
@@ -43,6 +45,21 @@ fn tolerance(column: &Column) -> Option<f64> {
         "float" => Some(1e-6),
         _ => None,
     }
+}
+
+/// What is summed of the floats `f0`, `f1` and so on, each with its tolerance.
+fn float_terms(columns: &[Column]) -> Vec<(String, (f64, f64))> {
+    let shares = columns.iter().filter_map(tolerance).collect_vec();
+    // The roots tell apart values that only add up to the same.
+    // A sum that should be zero leaves dust of about 1e-16 of its terms; its root is 1e-8.
+    let own =
+        |(index, &share)| [(format!("f{index}"), (share, 1e-12)), (format!("sqrt(abs(f{index}))"), (share, 1e-6))];
+    // The square's mixed products tell which values share a row.
+    let together = (shares.len() > 1).then(|| {
+        let sizes = (0..shares.len()).map(|index| format!("ln(1.0D + abs(f{index}))")).join(" + ");
+        (format!("pow({sizes}, 2)"), (2.0 * shares.iter().copied().fold(0.0, f64::max), 1e-6))
+    });
+    shares.iter().enumerate().flat_map(own).chain(together).collect()
 }
 
 /// A SELECT's WITH clause, and the rest. Before Hive 4 a WITH can't stand in a subquery.
@@ -142,12 +159,15 @@ fn summed(columns: &[Column], names: &[String]) -> String {
         .map(|(index, name)| format!(", if({}, CAST({name} AS double), 0.0D) AS f{index}", finite(name)))
         .join("");
     let digits = |start: usize| format!("CAST(conv(substr(h, {start}, 8), 16, 10) AS bigint)");
-    // The roots tell apart values that only add up to the same.
-    let terms = (0..floats.len()).flat_map(|index| [format!("f{index}"), format!("sqrt(abs(f{index}))")]);
-    let sums =
-        terms.map(|term| format!(", sum({term} * (1.0D + {} / 4294967296.0D)), sum(abs({term}))", digits(20))).join("");
+    let spelled_floats = (0..floats.len()).map(|index| format!(", CAST(f{index} AS string)")).join("");
+    let exact =
+        if floats.is_empty() { "0".to_owned() } else { format!("sum(crc32(concat_ws(',', h{spelled_floats})))") };
+    let sums = float_terms(columns)
+        .iter()
+        .map(|(term, _)| format!(", sum({term} * (1.0D + {} / 4294967296.0D)), sum(abs({term}))", digits(20)))
+        .join("");
     format!(
-        "SELECT substr(h, 1, 3), count(*), sum({}), sum({}), min(shown), max(shown){sums}\n\
+        "SELECT substr(h, 1, 3), count(*), sum({}), sum({}), min(shown), max(shown), {exact}{sums}\n\
          FROM (SELECT md5({}) AS h, substr({}, 1, {EXAMPLE_CHARS}) AS shown{values} FROM hivetune_result) hashed\nGROUP BY substr(h, 1, 3)",
         digits(4),
         digits(12),
@@ -160,7 +180,7 @@ impl Digest {
     pub fn from_rows(columns: &[Column], rows: &[Vec<Option<String>>]) -> Result<Digest> {
         let bucket = |row: &Vec<Option<String>>| {
             let cells: Vec<String> = row.iter().cloned().collect::<Option<_>>()?;
-            let [key, rows, first, second, least, greatest, floats @ ..] = cells.as_slice() else { return None };
+            let [key, rows, first, second, least, greatest, exact, floats @ ..] = cells.as_slice() else { return None };
             let floats =
                 floats.iter().map(|sum| sum.parse().ok()).collect::<Option<Vec<f64>>>()?.into_iter().tuples().collect();
             Some((
@@ -170,15 +190,13 @@ impl Digest {
                     hashes: [first.clone(), second.clone()],
                     least: least.clone(),
                     greatest: greatest.clone(),
+                    exact: exact.clone(),
                     floats,
                 },
             ))
         };
         let buckets = rows.iter().map(bucket).collect::<Option<_>>().context("the server's checksum is incomplete")?;
-        Ok(Digest {
-            buckets,
-            tolerances: columns.iter().filter_map(tolerance).flat_map(|tolerance| [tolerance; 2]).collect(),
-        })
+        Ok(Digest { buckets, tolerances: float_terms(columns).into_iter().map(|(_, tolerance)| tolerance).collect() })
     }
 
     pub fn rows(&self) -> u64 {
@@ -189,15 +207,18 @@ impl Digest {
         self.differing(other).next().is_none()
     }
 
+    /// Whether the floats are equal to the last digit.
+    pub fn has_floats_of(&self, other: &Digest) -> bool {
+        self.buckets.values().map(|bucket| &bucket.exact).eq(other.buckets.values().map(|bucket| &bucket.exact))
+    }
+
     fn differing<'a>(&'a self, other: &'a Digest) -> impl Iterator<Item = (Option<&'a Bucket>, Option<&'a Bucket>)> {
         let agree = |ours: &Bucket, theirs: &Bucket| {
-            // A sum that should be zero leaves dust of about 1e-16 of its terms; its root is 1e-8.
-            let close = |(((a, size), (b, _)), (index, tolerance)): ((&Sum, &Sum), (usize, &f64))| {
-                let dust = if index % 2 == 0 { 1e-12 } else { 1e-6 };
-                a == b || (a - b).abs() <= size * tolerance + dust
+            let close = |(((a, size), (b, _)), (share, dust)): ((&Sum, &Sum), &(f64, f64))| {
+                a == b || (a - b).abs() <= size * share + dust
             };
             (ours.rows, &ours.hashes) == (theirs.rows, &theirs.hashes)
-                && ours.floats.iter().zip(&theirs.floats).zip(self.tolerances.iter().enumerate()).all(close)
+                && ours.floats.iter().zip(&theirs.floats).zip(&self.tolerances).all(close)
         };
         let pairs = self
             .buckets

@@ -2,6 +2,7 @@
 
 pub mod checksum;
 pub mod contrast;
+mod delivery;
 pub mod repeatable;
 pub mod slice;
 
@@ -44,6 +45,9 @@ pub struct Proof {
     pub seconds_before: Vec<f64>,
     pub seconds_after: Vec<f64>,
     pub shuffled_rows: Option<(u64, u64)>,
+    /// The floating-point values are not all equal, and only their sums agree.
+    #[serde(default)]
+    pub rounded: bool,
     /// Never stored: they are the customer's data.
     #[serde(skip)]
     pub examples: Vec<String>,
@@ -78,6 +82,7 @@ impl Proof {
             seconds_before: Vec::new(),
             seconds_after: Vec::new(),
             shuffled_rows: None,
+            rounded: false,
             examples: Vec::new(),
         }
     }
@@ -91,10 +96,8 @@ impl Proof {
         } else {
             Some("the number of INSERTs differs".to_owned())
         };
-        let order = (repeatable::final_order(before_case) != repeatable::final_order(after_case))
-            .then(|| "the ORDER BY differs".to_owned());
         let mut examples = Vec::new();
-        let verdict = match shape.or(order) {
+        let verdict = match shape.or_else(|| delivery::difference(before_case, after_case)) {
             Some(difference) => Verdict::DifferentRows(difference),
             None if pairs().all(|(before, after)| before.1.agrees_with(&after.1)) => Verdict::SameRows(rows(after)),
             None => match repeatable::doubt(before_case).or_else(|| repeatable::doubt(after_case)) {
@@ -115,6 +118,7 @@ impl Proof {
             seconds_before: before.seconds.clone(),
             seconds_after: after.seconds.clone(),
             shuffled_rows: before.shuffled_rows.zip(after.shuffled_rows),
+            rounded: !pairs().all(|(before, after)| before.1.has_floats_of(&after.1)),
             examples,
         }
     }
@@ -147,6 +151,9 @@ impl Proof {
 
     pub fn describe_rows(&self) -> String {
         let verdict = match &self.verdict {
+            Verdict::SameRows(rows) if self.rounded => {
+                format!("same rows ({}), floats within rounding", text::grouped(*rows))
+            }
             Verdict::SameRows(rows) => format!("same rows ({})", text::grouped(*rows)),
             Verdict::DifferentRows(how) => format!("different rows: {how}"),
             Verdict::CannotBeChecked(why) => format!("can't be checked: {why}"),

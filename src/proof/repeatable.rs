@@ -9,19 +9,11 @@ use crate::sql::model::{Block, Model, Texts};
 use crate::sql::token::{Token, significant, squeeze};
 use crate::sql::{Span, parse, quote};
 
-/// The query's text, and that of each view that it reads.
-fn texts(case: &Case) -> Vec<String> {
-    let views = case.reads.keys().filter_map(|name| case.tables.get(name)?.view_sql.clone());
-    case.statement().map(|statement| statement.sql.text).into_iter().chain(views).collect()
-}
-
 fn called(case: &Case, functions: &[&'static str]) -> Option<&'static str> {
     let calls = |text: &String, name: &str| {
-        significant(text)
-            .tuple_windows()
-            .any(|(word, next)| word.text.trim_matches('`').eq_ignore_ascii_case(name) && next.is("("))
+        significant(text).tuple_windows().any(|(word, next)| next.is("(") && quote::bare(word.text) == name)
     };
-    let texts = texts(case);
+    let texts = case.sql_texts();
     functions.iter().copied().find(|name| texts.iter().any(|text| calls(text, name)))
 }
 
@@ -49,7 +41,7 @@ pub fn doubt(case: &Case) -> Option<String> {
         "percentile_approx",
         "tablesample",
     ];
-    let texts = texts(case);
+    let texts = case.sql_texts();
     let unread_limit =
         texts.iter().any(|text| parse::statement(text).is_err() && significant(text).any(|token| token.is("limit")));
     if unread_limit || any_block(case, |block| block.query.limit.is_some() && !is_totally_ordered(block)) {
@@ -74,7 +66,7 @@ fn is_single_row(block: &Block) -> bool {
 fn is_totally_ordered(block: &Block) -> bool {
     let spelled = |expr: &Expr| squeeze(expr.span.of(block.text)).to_lowercase();
     let item_named = |key: &Expr| match &key.kind {
-        Kind::Number(position) => block.select.items.get(position.parse::<usize>().ok()?.checked_sub(1)?),
+        Kind::Number(position) => block.select.item_at(position),
         _ => block
             .select
             .items
@@ -88,18 +80,6 @@ fn is_totally_ordered(block: &Block) -> bool {
     is_single_row(block)
         || covers(block.select.items.iter().map(|item| &item.expr).collect())
         || (block.query.terms.len() == 1 && covers(block.group_keys()))
-}
-
-/// The top-level ORDER BY, which a checksum can't see.
-pub fn final_order(case: &Case) -> Option<String> {
-    let text = case.statement()?.sql.text;
-    let branch = parse::statement(&text).ok()?.branches.pop().filter(|branch| branch.target.is_none())?;
-    let words = significant(branch.query.order_by?.span.of(&text)).filter(|token| !token.is("asc"));
-    let mut unqualified: Vec<String> = Vec::new();
-    for word in words {
-        if word.is(".") { _ = unqualified.pop() } else { unqualified.push(word.text.trim_matches('`').to_lowercase()) }
-    }
-    Some(unqualified.join(" "))
 }
 
 fn clock_reads(sql: &str) -> Vec<(Span, &'static str)> {

@@ -79,6 +79,7 @@ impl Tuned {
             verdict: weakest.verdict.clone(),
             seconds_before: first.seconds_before.clone(),
             shuffled_rows,
+            rounded: kept.iter().any(|proof| proof.rounded),
             ..last.clone()
         };
         // Two slices may hold different partitions.
@@ -148,6 +149,7 @@ pub(super) fn proof(proof: &Proof) -> Value {
         "verdict": proof.verdict.name(),
         "summary": proof.describe_rows(),
         "rows": if let Verdict::SameRows(rows) = proof.verdict { Some(rows) } else { None },
+        "floats_rounded": proof.has_same_rows().then_some(proof.rounded),
         "examples": proof.examples,
         "slice": proof.slice,
         "seconds_before": proof.seconds_before,

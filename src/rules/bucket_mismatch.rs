@@ -26,31 +26,55 @@ fn check(context: &Context) -> Findings {
 fn side<'a>(context: &Context<'a>, join: &Operator, side: usize) -> Option<(&'a Table, Vec<String>)> {
     let keys = context.names.keys(join, side);
     let scan = keys.iter().map(|key| key.scan).all_equal_value().ok()??;
-    let table = context.case.tables.get(&context.plan.operators[scan].table()?).filter(|table| table.buckets.is_some())?;
+    let table =
+        context.case.tables.get(&context.plan.operators[scan].table()?).filter(|table| table.buckets.is_some())?;
     Some((table, keys.into_iter().map(|key| key.text).collect()))
 }
 
 fn finding(context: &Context, join: &Operator) -> Option<Finding> {
     let sides = [side(context, join, 0)?, side(context, join, 1)?];
     let weights = sides.each_ref().map(|(table, _)| context.weight_of(&table.name));
-    let [(small, small_keys), (large, _)] = if weights[0] <= weights[1] { [&sides[0], &sides[1]] } else { [&sides[1], &sides[0]] };
+    let [(small, small_keys), (large, _)] =
+        if weights[0] <= weights[1] { [&sides[0], &sides[1]] } else { [&sides[1], &sides[0]] };
     let version = |table: &Table| table.storage.number("bucketing_version").unwrap_or(1);
     let (few, many) = (small.buckets?.min(large.buckets?), small.buckets?.max(large.buckets?));
     let rebucket = |table: &Table, keys: &[String], count: u64| {
         let keys = keys.iter().map(|key| quote::name(key)).join(", ");
-        Fix::advice(format!("Copy {} to a table CLUSTERED BY ({keys}) SORTED BY ({keys}) INTO {count} BUCKETS", table.name), Safety::Maintenance)
+        Fix::advice(
+            format!("Copy {} to a table CLUSTERED BY ({keys}) SORTED BY ({keys}) INTO {count} BUCKETS", table.name),
+            Safety::Maintenance,
+        )
     };
-    let by_other_columns = sides.iter().find(|(table, keys)| !table.bucket_columns.iter().all(|column| keys.contains(column)));
+    let by_other_columns =
+        sides.iter().find(|(table, keys)| !table.bucket_columns.iter().all(|column| keys.contains(column)));
     let sorted = sides.iter().all(|(table, _)| table.sort_columns == table.bucket_columns);
     let (severity, cause, fix) = if let Some((table, keys)) = by_other_columns {
-        (Severity::Low, format!("{} is bucketed by {}, and joined by {}.", table.name, table.bucket_columns.join(", "), keys.join(", ")), rebucket(table, keys, many))
+        (
+            Severity::Low,
+            format!(
+                "{} is bucketed by {}, and joined by {}.",
+                table.name,
+                table.bucket_columns.join(", "),
+                keys.join(", ")
+            ),
+            rebucket(table, keys, many),
+        )
     } else if version(small) != version(large) {
         let (old, keys) = sides.iter().min_by_key(|(table, _)| version(table))?;
-        (Severity::Medium, format!("{} has bucketing version {}, and so another hash function.", old.name, version(old)), rebucket(old, keys, many))
+        (
+            Severity::Medium,
+            format!("{} has bucketing version {}, and so another hash function.", old.name, version(old)),
+            rebucket(old, keys, many),
+        )
     } else if many % few.max(1) != 0 {
-        (Severity::Medium, format!("They have {few} and {many} buckets, and neither count divides the other."), rebucket(small, small_keys, large.buckets?))
+        (
+            Severity::Medium,
+            format!("They have {few} and {many} buckets, and neither count divides the other."),
+            rebucket(small, small_keys, large.buckets?),
+        )
     } else {
-        let key = SETTINGS.into_iter().take(1 + usize::from(sorted)).rfind(|key| context.case.settings.is(key, "false"))?;
+        let key =
+            SETTINGS.into_iter().take(1 + usize::from(sorted)).rfind(|key| context.case.settings.is(key, "false"))?;
         (Severity::Medium, format!("Their buckets match, but {key} is off."), context.set(key, "true"))
     };
     let weight = weights[0].saturating_add(weights[1]);

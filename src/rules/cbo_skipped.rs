@@ -12,17 +12,27 @@ pub const RULE: Rule = Rule {
 const SETTING: &str = "hive.cbo.enable";
 
 fn check(context: &Context) -> Findings {
-    let joins = context.plan.operators.iter().filter(|operator| operator.is_join()).map(|join| join.inputs.len().max(2) - 1).sum::<usize>();
+    let joins = context
+        .plan
+        .operators
+        .iter()
+        .filter(|operator| operator.is_join())
+        .map(|join| join.inputs.len().max(2) - 1)
+        .sum::<usize>();
     let (reason, fix) = match context.case.plan.cbo_skipped() {
         _ if context.case.settings.is(SETTING, "false") => (format!("{SETTING} is off."), context.set(SETTING, "true")),
         Some(reason) => (
             format!("Hive says: {reason}"),
-            Fix::advice("Remove what the optimizer can't take, such as TABLESAMPLE, a hint or a comparison of unlike types", Safety::SameRows)
-                .note("With SET hive.cbo.fallback.strategy=NEVER, Hive 4 reports the cause as an error."),
+            Fix::advice(
+                "Remove what the optimizer can't take, such as TABLESAMPLE, a hint or a comparison of unlike types",
+                Safety::SameRows,
+            )
+            .note("With SET hive.cbo.fallback.strategy=NEVER, Hive 4 reports the cause as an error."),
         ),
         None => return Findings::default(),
     };
     let severity = if joins > 1 { Severity::Medium } else { Severity::Low };
-    let finding = Finding::new(severity, context.total_weight() / 10, "the joins were planned without the cost-based optimizer");
+    let finding =
+        Finding::new(severity, context.total_weight() / 10, "the joins were planned without the cost-based optimizer");
     Findings::from_iter((joins > 0 && context.matters(context.total_weight())).then(|| finding.detail(reason).fix(fix)))
 }

@@ -22,13 +22,18 @@ const FETCH: &str = "hive.stats.fetch.column.stats";
 fn check(context: &Context) -> Findings {
     let undescribed = context.undescribed_scans().filter(|&(index, scan, _)| {
         let joined = context.plan.downstream(&[index]).iter().any(|&later| context.plan.operators[later].is_join());
-        joined && scan.text("Statistics").is_some_and(|state| state.contains("Basic stats: COMPLETE Column stats: NONE"))
+        joined
+            && scan.text("Statistics").is_some_and(|state| state.contains("Basic stats: COMPLETE Column stats: NONE"))
     });
     let from_plan = undescribed.map(|(index, scan, name)| {
-        Finding::new(Severity::Low, scan.bytes().unwrap_or(0) / 10, format!("{name} is joined without column statistics"))
-            .detail(format!("The plan says so. Either they were never gathered, or {FETCH} is off."))
-            .on(index)
-            .fix(Fix::advice("ANALYZE TABLE … COMPUTE STATISTICS FOR COLUMNS", Safety::Maintenance))
+        Finding::new(
+            Severity::Low,
+            scan.bytes().unwrap_or(0) / 10,
+            format!("{name} is joined without column statistics"),
+        )
+        .detail(format!("The plan says so. Either they were never gathered, or {FETCH} is off."))
+        .on(index)
+        .fix(Fix::advice("ANALYZE TABLE … COMPUTE STATISTICS FOR COLUMNS", Safety::Maintenance))
     });
     context.large_reads().filter_map(|read| finding(context, &read)).chain(from_plan).collect()
 }
@@ -51,7 +56,12 @@ fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
         let unused = context.case.settings.is(FETCH, "false") && !joins.is_empty();
         return unused.then(|| {
             context
-                .about(name, severity, read.weight() / 10, format!("{name} has column statistics, which Hive is set to ignore"))
+                .about(
+                    name,
+                    severity,
+                    read.weight() / 10,
+                    format!("{name} has column statistics, which Hive is set to ignore"),
+                )
                 .detail(format!("{FETCH} is off, so joins are planned from row counts alone."))
                 .fix(context.set(FETCH, "true"))
         });
@@ -76,6 +86,8 @@ fn deciding_columns<'a>(context: &Context<'a>, read: &Read<'a>) -> Vec<&'a Colum
         }
     });
     let used = expressions.map(|expression| expression.text).join(" ");
-    let decides = |column: &&Column| !column.is_complex() && (plan.operators.is_empty() || significant(&used).any(|token| token.is(&column.name)));
+    let decides = |column: &&Column| {
+        !column.is_complex() && (plan.operators.is_empty() || significant(&used).any(|token| token.is(&column.name)))
+    };
     context.columns_read(read.table).into_iter().filter(decides).collect()
 }

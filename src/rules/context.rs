@@ -1,6 +1,6 @@
 //! What every rule gets: a case with its SQL resolved, and a way to ask the data.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 
 use super::{Finding, Severity};
@@ -11,6 +11,7 @@ use crate::catalog::calendar::Calendar;
 use crate::catalog::{Column, Table};
 use crate::plan::names::Names;
 use crate::plan::{Kind, Operator, Plan};
+use crate::proof::repeatable;
 use crate::sql::Span;
 use crate::sql::ast::{Expr, Tree};
 use crate::sql::model::{Key, Model};
@@ -32,6 +33,7 @@ pub struct Context<'a> {
     pub calendars: HashMap<&'a str, Calendar<'a>>,
     pub partition_conditions: HashMap<usize, Vec<(usize, &'a Expr)>>,
     pub asked: RefCell<Vec<Probe>>,
+    pub repeatable: OnceCell<bool>,
 }
 
 impl<'a> Context<'a> {
@@ -132,7 +134,7 @@ impl<'a> Context<'a> {
     /// The base column that an expression of a block is, unchanged, with its scan.
     pub fn base_column(&self, block: usize, expr: &Expr) -> Option<(usize, &'a Column)> {
         let [traced] = <[_; 1]>::try_from(self.model.trace(block, expr.unwrapped())).ok()?;
-        Some((traced.scan, self.table_of(traced.scan)?.column(traced.sql.trim_matches('`'))?))
+        Some((traced.scan, self.table_of(traced.scan)?.column(&crate::sql::quote::bare(&traced.sql))?))
     }
 
     /// The columns of a table that the plan reads, partition columns aside. With no plan, all of them.
@@ -143,6 +145,23 @@ impl<'a> Context<'a> {
             .iter()
             .filter(|column| names.contains(&column.name.as_str()) || self.plan.operators.is_empty())
             .collect()
+    }
+
+    /// Whether a block calls an aggregate that only the plan tells from a scalar function, such as a user's own.
+    pub fn has_unknown_aggregate(&self, block: usize) -> bool {
+        let last_part = |name: &str| name.rsplit('.').next().unwrap_or_default().to_lowercase();
+        let planned = self.plan.of_kind(Kind::GroupBy).flat_map(|(_, group)| group.list("aggregations"));
+        let planned: Vec<String> = planned.filter_map(|call| Some(last_part(call.split_once('(')?.0))).collect();
+        let calls =
+            self.model.blocks[block].select.exprs().filter(|expr| !expr.is_aggregate() && expr.window().is_none());
+        calls.filter_map(Expr::function).any(|name| planned.contains(&last_part(name)))
+    }
+
+    /// Whether the query's input may be read twice, and gives the same rows each time.
+    pub fn is_repeatable(&self) -> bool {
+        *self
+            .repeatable
+            .get_or_init(|| repeatable::obstacle(self.case).or_else(|| repeatable::doubt(self.case)).is_none())
     }
 
     /// The joins that a table's rows reach.

@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::plan::Kind;
-use crate::sql::ast::{self, Expr};
+use crate::sql::ast::Expr;
 use crate::sql::edit::Edit;
 use crate::sql::lift::Lift;
 use crate::sql::reshape::break_like;
@@ -19,24 +19,34 @@ pub const RULE: Rule = Rule {
 
 const SETTING: &str = "hive.optimize.countdistinct";
 
-fn is_distinct(expr: &Expr) -> bool {
-    expr.is_aggregate() && matches!(expr.kind, ast::Kind::Call { distinct: true, .. })
-}
-
 fn check(context: &Context) -> Findings {
     let (plan, blocks) = (context.plan, &context.model.blocks);
-    let candidates = (0..blocks.len()).filter(|&block| blocks[block].select.group_by.is_none() && blocks[block].select.exprs().any(is_distinct)).collect_vec();
+    let candidates = (0..blocks.len())
+        .filter(|&block| blocks[block].select.group_by.is_none() && blocks[block].select.exprs().any(Expr::is_distinct))
+        .collect_vec();
     let finding = |(index, group): (usize, &crate::plan::Operator)| {
-        let &input = group.inputs.first().filter(|&&input| plan.operators[input].kind() == Kind::ReduceSink && plan.operators[input].text("Map-reduce partition columns").is_none())?;
+        let &input = group.inputs.first().filter(|&&input| {
+            plan.operators[input].kind() == Kind::ReduceSink
+                && plan.operators[input].text("Map-reduce partition columns").is_none()
+        })?;
         let sent = plan.sized(input)?;
-        let bytes = sent.bytes().filter(|&bytes| context.matters(bytes) && group.list("aggregations").iter().any(|call| call.contains("DISTINCT")))?;
+        let bytes = sent.bytes().filter(|&bytes| {
+            context.matters(bytes) && group.list("aggregations").iter().any(|call| call.contains("DISTINCT"))
+        })?;
         let tables = plan.tables_behind(index);
-        let reads_them = |block: &usize| candidates.len() == 1 || context.model.scans.iter().any(|scan| scan.block == *block && tables.contains(&scan.table));
+        let reads_them = |block: &usize| {
+            candidates.len() == 1
+                || context.model.scans.iter().any(|scan| scan.block == *block && tables.contains(&scan.table))
+        };
         let block = candidates.iter().copied().find(reads_them);
-        let span = block.and_then(|block| context.site(block, blocks[block].select.exprs().find(|expr| is_distinct(expr))?.span));
+        let span = block
+            .and_then(|block| context.site(block, blocks[block].select.exprs().find(|expr| expr.is_distinct())?.span));
         let off = context.case.settings.is(SETTING, "false") && context.case.settings.engine() == Some("Tez");
-        let finding = Finding::new(Severity::Medium, bytes, "count(DISTINCT) runs in a single task")
-            .detail(format!("About {} rows ({}) go to one reducer.", text::compact(sent.rows()?), text::bytes(bytes)));
+        let finding = Finding::new(Severity::Medium, bytes, "count(DISTINCT) runs in a single task").detail(format!(
+            "About {} rows ({}) go to one reducer.",
+            text::compact(sent.rows()?),
+            text::bytes(bytes)
+        ));
         let rewrite = block.map_or(Fix::advice(TITLE, Safety::SameRows), |block| two_stages(context, block));
         Some(finding.at(span).on(index).fix(rewrite).fix(off.then(|| context.set(SETTING, "true"))))
     };
@@ -51,14 +61,19 @@ pub(super) fn two_stages(context: &Context, block: usize) -> Fix {
 
 fn rewritten(context: &Context, index: usize) -> Option<String> {
     let block = &context.model.blocks[index];
-    let mut lift = Lift::new(block).filter(|_| context.model.is_editable_once(index) && !block.select.grouping_sets)?;
-    let counted = block.select.exprs().find(|expr| is_distinct(expr))?;
+    let mut lift = Lift::new(block).filter(|_| {
+        context.model.is_editable_once(index) && !block.select.grouping_sets && !context.has_unknown_aggregate(index)
+    })?;
+    let counted = block.select.exprs().find(|expr| expr.is_distinct())?;
     let [value] = counted.args.as_slice() else { return None };
     let keys = block.select.group_keys().iter().chain([value]).collect_vec();
     if keys.iter().any(|key| !key.is_row_local() || key.is_constant() || key.span.of(block.text).contains("${")) {
         return None;
     }
-    let grouped = keys.iter().map(|key| Some((lift.column(key, context.written(key.span)?), context.written(key.span)?))).collect::<Option<Vec<_>>>()?;
+    let grouped = keys
+        .iter()
+        .map(|key| Some((lift.column(key, context.written(key.span)?), context.written(key.span)?)))
+        .collect::<Option<Vec<_>>>()?;
     let mut edits = lift.replace(|lift, expr| {
         if !expr.is_aggregate() {
             return Ok(lift.find(expr));
@@ -67,15 +82,23 @@ fn rewritten(context: &Context, index: usize) -> Option<String> {
         let partial = |lift: &mut Lift| lift.column(expr, written);
         let summed = || expr.args.first().and_then(|arg| context.base_column(index, arg)).map(|(_, column)| column);
         Ok(Some(match expr.function().unwrap_or_default() {
-            "count" if is_distinct(expr) && expr.args.len() == 1 && lift.find(&expr.args[0]) == lift.find(value) => format!("count({})", lift.find(value).ok_or(())?),
-            _ if is_distinct(expr) => return Err(()),
+            "count" if expr.is_distinct() && expr.args.len() == 1 && lift.find(&expr.args[0]) == lift.find(value) => {
+                format!("count({})", lift.find(value).ok_or(())?)
+            }
+            _ if expr.is_distinct() => return Err(()),
             "count" => format!("coalesce(sum({}), 0)", partial(lift)),
             extreme @ ("min" | "max") => format!("{extreme}({})", partial(lift)),
-            "sum" => match summed().ok_or(())?.data_type.strip_prefix("decimal(").and_then(|sizes| sizes.split_once(',')) {
-                // Each sum adds ten digits to a decimal's type.
-                Some((digits, scale)) => format!("CAST(sum({}) AS decimal({},{scale})", partial(lift), (digits.parse::<u8>().map_err(drop)? + 10).min(38)),
-                None => format!("sum({})", partial(lift)),
-            },
+            "sum" => {
+                match summed().ok_or(())?.data_type.strip_prefix("decimal(").and_then(|sizes| sizes.split_once(',')) {
+                    // Each sum adds ten digits to a decimal's type.
+                    Some((digits, scale)) => format!(
+                        "CAST(sum({}) AS decimal({},{scale})",
+                        partial(lift),
+                        (digits.parse::<u8>().map_err(drop)? + 10).min(38)
+                    ),
+                    None => format!("sum({})", partial(lift)),
+                }
+            }
             _ => return Err(()),
         }))
     })?;

@@ -17,10 +17,12 @@ pub const RULE: Rule = Rule {
 
 const SETTING: &str = "hive.compute.query.using.stats";
 
-
 fn check(context: &Context) -> Findings {
     let scans = context.case.plan.of_kind(Kind::TableScan).next().is_some();
-    let aggregates = context.model.blocks.iter().any(|block| block.aggregates() && block.query.limit.is_none_or(|limit| !limit.of(block.text).ends_with(" 0")));
+    let aggregates =
+        context.model.blocks.iter().any(|block| {
+            block.aggregates() && block.query.limit.is_none_or(|limit| !limit.of(block.text).ends_with(" 0"))
+        });
     if scans || !aggregates || !context.case.settings.is(SETTING, "true") {
         return Findings::default();
     }
@@ -40,17 +42,40 @@ fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
         filters: Vec::from_iter((!looked_at.is_empty()).then(|| partition::predicate(read.table, &looked_at))),
         ..Probe::default()
     };
-    let counted = (!sampled.is_empty()).then(|| context.ask(&probe))?.filter(|result| result.coverage == Coverage::Complete);
+    let counted =
+        (!sampled.is_empty()).then(|| context.ask(&probe))?.filter(|result| result.coverage == Coverage::Complete);
     let files = sampled.iter().find_map(|(_, storage)| storage.disagreement());
     let (severity, evidence) = match (counted.and_then(|result| result.number(0)), files) {
         (Some(rows), _) if rows as u64 == believed => return None,
-        (Some(rows), _) => (Severity::High, format!("They say {}, and a real count gives {}.", text::counted(believed, "row"), text::grouped(rows as u64))),
+        (Some(rows), _) => (
+            Severity::High,
+            format!(
+                "They say {}, and a real count gives {}.",
+                text::counted(believed, "row"),
+                text::grouped(rows as u64)
+            ),
+        ),
         // A transactional table keeps old files for a while after a rewrite.
-        (None, Some((believed, found))) => (if read.table.is_transactional() && found > believed { Severity::Medium } else { Severity::High }, format!("They describe {}, but {} is on disk.", text::bytes(believed), text::bytes(found))),
+        (None, Some((believed, found))) => (
+            if read.table.is_transactional() && found > believed { Severity::Medium } else { Severity::High },
+            format!("They describe {}, but {} is on disk.", text::bytes(believed), text::bytes(found)),
+        ),
         (None, None) => (Severity::Low, "Nothing shows that they are stale; a probe counts for real.".to_owned()),
     };
     let stale = if severity == Severity::High { "stale " } else { "" };
-    let finding = context.about(name, severity, read.weight(), format!("the answer comes from {stale}statistics of {name}, not from its rows"));
-    let off = Fix { safety: Safety::ChangesRows, ..context.set(SETTING, "false") }.note("The answer becomes the true one, and the table is read.");
-    Some(finding.detail(evidence).fix(off).fix(context.analyze(read, |_| false)).load_job(context.analyze_after_load(read.table)))
+    let finding = context.about(
+        name,
+        severity,
+        read.weight(),
+        format!("the answer comes from {stale}statistics of {name}, not from its rows"),
+    );
+    let off = Fix { safety: Safety::ChangesRows, ..context.set(SETTING, "false") }
+        .note("The answer becomes the true one, and the table is read.");
+    Some(
+        finding
+            .detail(evidence)
+            .fix(off)
+            .fix(context.analyze(read, |_| false))
+            .load_job(context.analyze_after_load(read.table)),
+    )
 }

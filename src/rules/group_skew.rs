@@ -1,8 +1,9 @@
 use super::count_distinct::two_stages;
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::join_skew::weigh;
+use super::{Context, Finding, Findings, Fix, Rule, Safety};
 use crate::plan::Kind;
 use crate::plan::names::without_types;
-use crate::sql::ast::{self, Expr};
+use crate::sql::ast::Expr;
 use crate::sql::model::{Key, Role};
 use crate::text;
 
@@ -18,33 +19,54 @@ pub const RULE: Rule = Rule {
 const SETTING: &str = "hive.map.aggr";
 
 fn check(context: &Context) -> Findings {
-    context.model.keys.iter().filter(|key| key.direct && key.role == Role::Group).filter_map(|key| finding(context, key)).collect()
+    context
+        .model
+        .keys
+        .iter()
+        .filter(|key| key.direct && key.role == Role::Group)
+        .filter_map(|key| finding(context, key))
+        .collect()
 }
 
 fn finding(context: &Context, key: &Key) -> Option<Finding> {
     let (keys, plan) = (context.hot_keys(key)?, context.plan);
     let (top, weight) = (keys.values.first().filter(|top| top.hot)?, context.weight_of(&keys.table));
     let calls = || context.model.blocks[key.block].select.exprs().filter(|expr| expr.is_aggregate());
-    let is_distinct = |call: &Expr| matches!(call.kind, ast::Kind::Call { distinct: true, .. });
     let by_key = |(index, group): &(usize, &crate::plan::Operator)| {
-        let shuffle = group.inputs.first().map(|&input| &plan.operators[input]).filter(|input| input.kind() == Kind::ReduceSink);
-        shuffle.is_some_and(|shuffle| without_types(shuffle.text("Map-reduce partition columns").unwrap_or_default()).len() == key.parts.len())
-            && plan.tables_behind(*index).contains(&keys.table)
+        let shuffle =
+            group.inputs.first().map(|&input| &plan.operators[input]).filter(|input| input.kind() == Kind::ReduceSink);
+        shuffle.is_some_and(|shuffle| {
+            without_types(shuffle.text("Map-reduce partition columns").unwrap_or_default()).len() == key.parts.len()
+        }) && plan.tables_behind(*index).contains(&keys.table)
     };
     let reducers: Vec<_> = plan.of_kind(Kind::GroupBy).filter(by_key).collect();
-    let counts_distinct = reducers.iter().find(|(_, group)| group.list("aggregations").iter().any(|call| call.contains("DISTINCT")));
-    let (operator, cause, fix) = match counts_distinct.filter(|_| calls().any(is_distinct)) {
+    let counts_distinct =
+        reducers.iter().find(|(_, group)| group.list("aggregations").iter().any(|call| call.contains("DISTINCT")));
+    let (operator, cause, fix) = match counts_distinct.filter(|_| calls().any(Expr::is_distinct)) {
         Some((index, _)) => (*index, "DISTINCT needs each of its values there.", two_stages(context, key.block)),
-        None if context.case.settings.is(SETTING, "false") => (reducers.first()?.0, "Map-side aggregation is off.", context.set(SETTING, "true")),
-        None if calls().any(|call| call.function() == Some("collect_list")) => {
-            (reducers.first()?.0, "collect_list keeps them all, in one task's memory.", Fix::advice("Leave the hot value out, or handle it in a query of its own", Safety::ChangesRows))
+        None if context.case.settings.is(SETTING, "false") => {
+            (reducers.first()?.0, "Map-side aggregation is off.", context.set(SETTING, "true"))
         }
+        None if calls().any(|call| call.function() == Some("collect_list")) => (
+            reducers.first()?.0,
+            "collect_list keeps them all, in one task's memory.",
+            Fix::advice("Leave the hot value out, or handle it in a query of its own", Safety::ChangesRows),
+        ),
         None => return None,
     };
-    let severity = if top.share >= 0.3 { Severity::High } else { Severity::Medium };
-    let message = format!("{} = {} holds {} of the rows grouped from {}", keys.key, top.display(), text::percent(top.share), keys.table);
-    let sentinel = if top.is_sentinel() { " The value looks like a stand-in for \"none\"." } else { "" };
-    let detail = format!("{} reach one task (counted on {}). {cause}{sentinel}", text::counted(top.rows, "row"), keys.coverage.describe());
+    let message = format!(
+        "{} = {} holds {} of the rows grouped from {}",
+        keys.key,
+        top.display(),
+        text::percent(top.share),
+        keys.table
+    );
+    let (severity, sentinel) = weigh(top);
+    let detail = format!(
+        "{} reach one task (counted on {}). {cause}{sentinel}",
+        text::counted(top.rows, "row"),
+        keys.coverage.describe()
+    );
     let finding = context.about(&keys.table, severity, (weight as f64 * top.share) as u64, message);
     context.matters(weight).then(|| finding.detail(detail).at(context.site(key.block, key.span)).on(operator).fix(fix))
 }

@@ -1,11 +1,11 @@
 use itertools::Itertools;
 
-use crate::sql::reshape::{and_also, fresh_name, has_lateral_view, spell_out_stars, wrap_source};
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::case::hot_keys::{HotKeys, HotValue};
 use crate::sql::ast::{Join, Kind};
 use crate::sql::model::{Key, Role};
 use crate::sql::quote;
+use crate::sql::reshape::{and_also, fresh_name, has_lateral_view, spell_out_stars, wrap_source};
 use crate::sql::token::{significant, squeeze};
 use crate::text;
 
@@ -25,7 +25,9 @@ const SALTS: usize = 16;
 
 fn check(context: &Context) -> Findings {
     if context.model.blocks.is_empty() {
-        let probed = crate::case::hot_keys::probes(context.case, context.model).into_iter().filter_map(|key| key.result(context.case));
+        let probed = crate::case::hot_keys::probes(context.case, context.model)
+            .into_iter()
+            .filter_map(|key| key.result(context.case));
         return probed.filter_map(|keys| finding(context, &keys, None)).collect();
     }
     let keys = context.model.keys.iter().filter(|key| key.direct && key.role != Role::Group);
@@ -35,14 +37,18 @@ fn check(context: &Context) -> Findings {
 /// The shuffle join, and its side, that is keyed by these columns of this table.
 fn shuffle_by(context: &Context, keys: &HotKeys) -> Option<(usize, usize)> {
     let plan = context.plan;
-    let columns: Vec<&str> = significant(&keys.key).map(|token| token.text.trim_matches('`')).collect();
+    let columns: Vec<String> = significant(&keys.key).map(|token| quote::bare(token.text)).collect();
     let table = context.case.tables.get(&keys.table)?;
-    let sides = plan.indexed().filter(|(_, join)| plan.is_shuffle_join(join)).flat_map(|(index, join)| (0..join.inputs.len()).map(move |side| (index, side)));
+    let sides = plan
+        .indexed()
+        .filter(|(_, join)| plan.is_shuffle_join(join))
+        .flat_map(|(index, join)| (0..join.inputs.len()).map(move |side| (index, side)));
     sides.into_iter().find(|&(index, side)| {
         let planned = context.names.keys(&plan.operators[index], side);
-        let mentions = |column: &&str| planned.iter().any(|key| significant(&key.text).any(|token| token.is(column)));
+        let mentions = |column: &String| planned.iter().any(|key| significant(&key.text).any(|token| token.is(column)));
         let same_width = keys.values.first().is_some_and(|value| value.parts.len() == planned.len());
-        same_width && columns.iter().filter(|column| table.column(column).is_some()).all(mentions)
+        same_width
+            && columns.iter().filter(|column| table.column(column).is_some()).all(mentions)
             && plan.tables_behind(plan.operators[index].inputs[side]).contains(&keys.table)
     })
 }
@@ -50,22 +56,46 @@ fn shuffle_by(context: &Context, keys: &HotKeys) -> Option<(usize, usize)> {
 fn finding(context: &Context, keys: &HotKeys, key: Option<&Key>) -> Option<Finding> {
     let (join, side) = shuffle_by(context, keys)?;
     let keeps_null = context.plan.operators[join].preserves(side);
-    let hot: Vec<&HotValue> = keys.values.iter().filter(|value| value.hot && (keeps_null || value.parts.iter().all(Option::is_some))).collect();
+    let hot: Vec<&HotValue> = keys
+        .values
+        .iter()
+        .filter(|value| value.hot && (keeps_null || value.parts.iter().all(Option::is_some)))
+        .collect();
     let (top, weight) = (hot.first()?, context.weight_of(&keys.table));
     if !context.matters(weight) {
         return None;
     }
-    let severity = if top.share >= 0.3 { Severity::High } else { Severity::Medium };
-    let message = format!("{} = {} holds {} of the rows of {}", keys.key, top.display(), text::percent(top.share), keys.table);
-    let sentinel = if top.is_sentinel() { " The value looks like a stand-in for \"none\"." } else { "" };
-    let detail = format!("{} reach one task of a shuffle join (counted on {}).{sentinel}", text::counted(top.rows, "row"), keys.coverage.describe());
+    let message =
+        format!("{} = {} holds {} of the rows of {}", keys.key, top.display(), text::percent(top.share), keys.table);
+    let (severity, sentinel) = weigh(top);
+    let detail = format!(
+        "{} reach one task of a shuffle join (counted on {}).{sentinel}",
+        text::counted(top.rows, "row"),
+        keys.coverage.describe()
+    );
     let script = key.and_then(|key| salt(context, key, &hot));
     let mut fix = Fix::edit(format!("Spread the hot rows over {SALTS} tasks with a salt"), Safety::SameRows, script);
-    fix.note = fix.is_advice().then(|| "This join can't be salted mechanically. Join the hot value in a UNION ALL branch of its own.".to_owned());
+    fix.note = fix.is_advice().then(|| {
+        "This join can't be salted mechanically. Join the hot value in a UNION ALL branch of its own.".to_owned()
+    });
     let setting = (context.case.settings.is("hive.execution.engine", "mr") && !keeps_null)
         .then(|| context.set("hive.optimize.skewjoin", "true"));
-    let finding = context.about(&keys.table, severity, (context.plan.operators[context.plan.operators[join].inputs[side]].bytes()?.min(weight) as f64 * top.share) as u64, message);
-    Some(finding.detail(detail).at(key.and_then(|key| context.site(key.block, key.span))).on(join).fix(fix).fix(setting))
+    let finding = context.about(
+        &keys.table,
+        severity,
+        (context.plan.operators[context.plan.operators[join].inputs[side]].bytes()?.min(weight) as f64 * top.share)
+            as u64,
+        message,
+    );
+    Some(
+        finding.detail(detail).at(key.and_then(|key| context.site(key.block, key.span))).on(join).fix(fix).fix(setting),
+    )
+}
+
+/// How grave a hot value is, and a sentence if it is a sentinel.
+pub(super) fn weigh(value: &HotValue) -> (Severity, &'static str) {
+    let sentinel = if value.is_sentinel() { " The value looks like a stand-in for \"none\"." } else { "" };
+    (if value.share >= 0.3 { Severity::High } else { Severity::Medium }, sentinel)
 }
 
 fn salt(context: &Context, key: &Key, hot: &[&HotValue]) -> Option<String> {
@@ -74,10 +104,16 @@ fn salt(context: &Context, key: &Key, hot: &[&HotValue]) -> Option<String> {
     let sources = block.select.sources();
     let [equality] = <[_; 1]>::try_from(block.equalities(joined)).ok()?;
     let on = sources[joined].on.as_ref().filter(|on| on.span.end >= equality.conjunct.span.end)?;
-    let (hot_key, cold_key) = if joined_side { (equality.right, equality.left) } else { (equality.left, equality.right) };
-    let (&[hot_source], &[cold]) = (block.sources_of(hot_key)?.as_slice(), block.sources_of(cold_key)?.as_slice()) else { return None };
-    let ((_, hot_column), (_, cold_column)) = (context.base_column(key.block, hot_key)?, context.base_column(key.block, cold_key)?);
-    let values: Vec<String> = hot.iter().filter_map(|value| Some(quote::literal(&value.value()?, &hot_column.data_type))).collect();
+    let (hot_key, cold_key) =
+        if joined_side { (equality.right, equality.left) } else { (equality.left, equality.right) };
+    let (&[hot_source], &[cold]) = (block.sources_of(hot_key)?.as_slice(), block.sources_of(cold_key)?.as_slice())
+    else {
+        return None;
+    };
+    let ((_, hot_column), (_, cold_column)) =
+        (context.base_column(key.block, hot_key)?, context.base_column(key.block, cold_key)?);
+    let values: Vec<String> =
+        hot.iter().filter_map(|value| Some(quote::literal(&value.value()?, &hot_column.data_type))).collect();
     // Copies of a row that find no partner must vanish, and must not pass through an earlier join.
     let copies_vanish = match sources[joined].join {
         Join::Inner => true,
@@ -85,8 +121,11 @@ fn salt(context: &Context, key: &Key, hot: &[&HotValue]) -> Option<String> {
         Join::Right => cold != joined,
         Join::Full => false,
     };
-    let comparable = (hot_column.is_integer() && cold_column.is_integer()) || hot_column.data_type == cold_column.data_type;
-    let plain = equality.conjunct.unwrapped().operator() == Some("=") && !has_lateral_view(block.select) && context.model.is_editable_once(key.block);
+    let comparable =
+        (hot_column.is_integer() && cold_column.is_integer()) || hot_column.data_type == cold_column.data_type;
+    let plain = equality.conjunct.unwrapped().operator() == Some("=")
+        && !has_lateral_view(block.select)
+        && context.model.is_editable_once(key.block);
     if !plain || !comparable || (cold != joined && joined != 1) || (!values.is_empty() && !copies_vanish) {
         return None;
     }
@@ -96,12 +135,28 @@ fn salt(context: &Context, key: &Key, hot: &[&HotValue]) -> Option<String> {
     tests.extend((values.len() < hot.len()).then(|| format!("{hot_text} IS NULL")));
     let copies = match values.is_empty() {
         true => "array(0)".to_owned(),
-        false => format!("if(r.{} IN ({listed}), array({}), array(0))", quote::name(cold_key.column()?), (0..SALTS).join(",")),
+        false => format!(
+            "if(r.{} IN ({listed}), array({}), array(0))",
+            quote::name(cold_key.column()?),
+            (0..SALTS).join(",")
+        ),
     };
     let hot_alias = quote::name(&sources[hot_source].alias);
-    let spread = spreading_columns(block, hot_source, hot_key.column()?).iter().map(|column| format!("{hot_alias}.{}", quote::name(column))).join(", ");
-    let condition = format!("{}.{salt} = if({}, pmod(hash({spread}), {SALTS}), 0)", quote::name(&sources[cold].alias), tests.join(" OR "));
-    let mut edits = wrap_source(block, cold, &format!("(SELECT r.*, s.{salt} FROM "), &format!(" r LATERAL VIEW explode({copies}) s AS {salt})"));
+    let spread = spreading_columns(block, hot_source, hot_key.column()?)
+        .iter()
+        .map(|column| format!("{hot_alias}.{}", quote::name(column)))
+        .join(", ");
+    let condition = format!(
+        "{}.{salt} = if({}, pmod(hash({spread}), {SALTS}), 0)",
+        quote::name(&sources[cold].alias),
+        tests.join(" OR ")
+    );
+    let mut edits = wrap_source(
+        block,
+        cold,
+        &format!("(SELECT r.*, s.{salt} FROM "),
+        &format!(" r LATERAL VIEW explode({copies}) s AS {salt})"),
+    );
     edits.extend(and_also(block.text, on, &[condition]).into_iter().chain(spell_out_stars(block, cold)?));
     context.edited(edits).filter(|_| !spread.is_empty() && !block.inputs[cold].columns.contains(&salt))
 }
@@ -110,7 +165,9 @@ fn salt(context: &Context, key: &Key, hot: &[&HotValue]) -> Option<String> {
 fn spreading_columns<'a>(block: &'a crate::sql::model::Block, source: usize, key: &str) -> Vec<&'a String> {
     let columns = &block.inputs[source].columns;
     let used = block.select.exprs().filter_map(|expr| match &expr.kind {
-        Kind::Name(parts) => block.resolve(parts).filter(|(slot, _)| slot.source == source).map(|(slot, _)| &columns[slot.column]),
+        Kind::Name(parts) => {
+            block.resolve(parts).filter(|(slot, _)| slot.source == source).map(|(slot, _)| &columns[slot.column])
+        }
         _ => None,
     });
     let used: Vec<&String> = used.filter(|column| *column != key).unique().take(3).collect();

@@ -1,6 +1,6 @@
-use crate::catalog::Storage;
 use super::shuffle_join_small_side::{THRESHOLD, threshold};
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use crate::catalog::Storage;
 use crate::plan::{Kind, outline};
 use crate::text;
 
@@ -16,34 +16,57 @@ pub const RULE: Rule = Rule {
 
 fn check(context: &Context) -> Findings {
     let plan = context.plan;
-    let sides = plan.of_kind(Kind::MapJoin).flat_map(|(index, join)| join.inputs.iter().map(move |&input| (index, input)));
-    let is_built = |input: usize| outline::is_broadcast(plan, &plan.operators[input]) || plan.operators[input].name == "HashTable Sink Operator";
-    sides.filter(|&(_, input)| is_built(input)).filter_map(|(join, input)| Some(finding(context, input)?.on(join))).collect()
+    let sides =
+        plan.of_kind(Kind::MapJoin).flat_map(|(index, join)| join.inputs.iter().map(move |&input| (index, input)));
+    let is_built = |input: usize| {
+        outline::is_broadcast(plan, &plan.operators[input]) || plan.operators[input].name == "HashTable Sink Operator"
+    };
+    sides
+        .filter(|&(_, input)| is_built(input))
+        .filter_map(|(join, input)| Some(finding(context, input)?.on(join)))
+        .collect()
 }
 
 fn finding(context: &Context, input: usize) -> Option<Finding> {
     let side = context.plan.sized(input)?;
     let (estimate, tables) = (side.estimated_bytes?, context.plan.tables_behind(input));
     let reads = || tables.iter().filter_map(|table| context.case.read_of(table)).filter(|read| read.table.is_native());
-    let growth = |storage: &Storage| storage.disagreement().map(|(believed, found)| if believed == 0 { found } else { (estimate as f64 * found as f64 / believed as f64) as u64 });
-    let by_files = reads().filter(|read| tables.len() == 1 && !read.table.is_transactional()).flat_map(|read| read.sampled()).map(|(_, storage)| growth(storage).unwrap_or(estimate));
+    let growth = |storage: &Storage| {
+        storage.disagreement().map(|(believed, found)| {
+            if believed == 0 { found } else { (estimate as f64 * found as f64 / believed as f64) as u64 }
+        })
+    };
+    let by_files = reads()
+        .filter(|read| tables.len() == 1 && !read.table.is_transactional())
+        .flat_map(|read| read.sampled())
+        .map(|(_, storage)| growth(storage).unwrap_or(estimate));
     let by_files: Vec<u64> = by_files.collect();
     let mean = by_files.iter().fold(0u64, |sum, bytes| sum.saturating_add(*bytes)).checked_div(by_files.len() as u64);
     let real = if side.actual_rows.is_some() { side.bytes()? } else { mean.unwrap_or(estimate) };
-    let container = context.case.settings.number("hive.tez.container.size").map_or(u64::MAX, |megabytes| megabytes.saturating_mul(1 << 20));
+    let container = context
+        .case
+        .settings
+        .number("hive.tez.container.size")
+        .map_or(u64::MAX, |megabytes| megabytes.saturating_mul(1 << 20));
     let surprises = real > threshold(context) && real / 2 >= estimate;
     if !(surprises || real > container / 2) || !context.matters(real) {
         return None;
     }
     let name = if tables.is_empty() { "a map join's small side".to_owned() } else { text::listed(&tables, 2) };
-    let severity = if real > container / 3 || real / 10 > threshold(context) { Severity::High } else { Severity::Medium };
+    let severity =
+        if real > container / 3 || real / 10 > threshold(context) { Severity::High } else { Severity::Medium };
     let message = format!("{name} is broadcast, but is about {}", text::bytes(real));
     let finding = match tables.first() {
         Some(table) => context.about(table, severity, real, message),
         None => Finding::new(severity, real, message),
     };
     let analyze = reads().next().filter(|_| surprises).map(|read| context.analyze(&read, |_| false));
-    let lower = Fix::edit("Lower the map join limit below this side's estimate", Safety::SameRows, context.with_setting(THRESHOLD, &(estimate / 2).to_string()));
-    let detail = format!("Hive expected {}, and its limit is {}.", text::bytes(estimate), text::bytes(threshold(context)));
+    let lower = Fix::edit(
+        "Lower the map join limit below this side's estimate",
+        Safety::SameRows,
+        context.with_setting(THRESHOLD, &(estimate / 2).to_string()),
+    );
+    let detail =
+        format!("Hive expected {}, and its limit is {}.", text::bytes(estimate), text::bytes(threshold(context)));
     Some(finding.detail(detail).fix(analyze).fix(Fix { manual: true, ..lower }))
 }

@@ -13,7 +13,10 @@ pub const RULE: Rule = Rule {
 fn check(context: &Context) -> Findings {
     let jobs = context.case.plan.stages.iter().filter(|stage| stage.kind == "Map Reduce").count() as u64;
     let finding = Finding::new(Severity::Medium, context.total_weight() / 2, "the query runs on MapReduce, not Tez")
-        .detail(format!("The plan has {}, each with its own start-up and its own pass over the disk.", text::counted(jobs, "job")))
+        .detail(format!(
+            "The plan has {}, each with its own start-up and its own pass over the disk.",
+            text::counted(jobs, "job")
+        ))
         .fix(context.set("hive.execution.engine", "tez"));
     Findings::from_iter((jobs > 0 && context.matters(context.total_weight())).then_some(finding))
 }

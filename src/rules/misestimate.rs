@@ -30,22 +30,44 @@ fn finding(context: &Context, index: usize, label: &str) -> Option<Finding> {
     }
     let reached = plan.downstream(&[index]);
     let misled = reached.iter().map(|&join| &plan.operators[join]).filter(|join| join.is_join()).any(|join| {
-        let sides = join.inputs.iter().enumerate().filter(|(side, input)| reached.contains(input) && !join.preserves(*side));
+        let sides =
+            join.inputs.iter().enumerate().filter(|(side, input)| reached.contains(input) && !join.preserves(*side));
         sides.map(|(_, &input)| &plan.operators[input]).any(|input| {
             let fits = input.bytes().is_some_and(|bytes| bytes <= threshold(context));
             if error.over { plan.is_shuffle_join(join) && fits } else { outline::is_broadcast(plan, input) && !fits }
         })
     });
-    let through_function = label.strip_prefix("filter").is_some_and(|predicate| predicate.contains("CAST(") || predicate.as_bytes().windows(2).any(|pair| pair[0].is_ascii_alphanumeric() && pair[1] == b'('));
+    let through_function = label.strip_prefix("filter").is_some_and(|predicate| {
+        predicate.contains("CAST(")
+            || predicate.as_bytes().windows(2).any(|pair| pair[0].is_ascii_alphanumeric() && pair[1] == b'(')
+    });
     let (cause, fix) = match analyze_behind(context, index) {
-        _ if through_function => ("Hive can't estimate a filter through a function, and takes a fixed share.", Fix::advice("Compare the bare column with a value", Safety::SameRows)),
+        _ if through_function => (
+            "Hive can't estimate a filter through a function, and takes a fixed share.",
+            Fix::advice("Compare the bare column with a value", Safety::SameRows),
+        ),
         Some(analyze) => ("Statistics are missing on what feeds it.", analyze),
-        None if operator.kind() == Kind::TableScan => ("The row count is stale, or rows were skipped at run time.", Fix::advice("Compare numRows with count(*), and ANALYZE if they differ", Safety::Maintenance)),
-        None => ("Hive assumes that values are spread evenly and that columns are independent.", Fix::advice("If a join suffers, store this step in a table with statistics", Safety::SameRows)),
+        None if operator.kind() == Kind::TableScan => (
+            "The row count is stale, or rows were skipped at run time.",
+            Fix::advice("Compare numRows with count(*), and ANALYZE if they differ", Safety::Maintenance),
+        ),
+        None => (
+            "Hive assumes that values are spread evenly and that columns are independent.",
+            Fix::advice("If a join suffers, store this step in a table with statistics", Safety::SameRows),
+        ),
     };
     let (estimated, actual) = (text::compact(operator.estimated_rows?), text::compact(operator.actual_rows?));
     let message = format!("estimate {} ({estimated} for {actual} rows) at {}", error.describe(), text::clip(label, 60));
-    let effect = if misled { "The true size would have changed a join's strategy." } else { "No join's strategy depends on it." };
+    let effect = if misled {
+        "The true size would have changed a join's strategy."
+    } else {
+        "No join's strategy depends on it."
+    };
     let severity = if misled { Severity::Medium } else { Severity::Info };
-    Some(Finding::new(severity, size / 10, message).detail(format!("{cause} {effect}")).on(index).fix(misled.then_some(fix)))
+    Some(
+        Finding::new(severity, size / 10, message)
+            .detail(format!("{cause} {effect}"))
+            .on(index)
+            .fix(misled.then_some(fix)),
+    )
 }

@@ -1,10 +1,46 @@
 //! Reads a Case and reports findings with their fixes. No IO: a rule that needs more evidence names a probe.
 
+mod acid_deltas;
+mod bucket_mismatch;
+mod cbo_skipped;
+mod column_stats_missing;
 mod context;
+mod count_distinct;
+mod count_from_stats;
+mod cross_product;
+mod dynamic_partition_fanout;
+mod fetch_task_scan;
 mod finding;
+mod global_order_by;
+mod group_skew;
+mod harmful_setting;
+mod join_fanout;
+mod join_skew;
+mod join_type_mismatch;
+mod map_join_too_big;
+mod mapreduce_engine;
+mod misestimate;
+mod no_row_skipping;
+mod not_in_subquery;
+mod not_vectorized;
+mod outer_join_filtered;
+mod over_partitioned;
+mod partition_filter_derived;
+mod partition_filter_missing;
+mod partition_filter_unprunable;
+mod partition_pruning_runtime;
 mod pruning;
 mod rewrite;
+mod row_format;
+mod shuffle_join_small_side;
+mod single_task_window;
+mod slow_compile;
+mod small_files;
+mod stats_missing;
+mod stats_stale;
 mod time_range;
+mod too_few_reducers;
+mod unregistered_partitions;
 mod upkeep;
 
 use std::cmp::Reverse;
@@ -33,50 +69,43 @@ pub struct Rule {
     check: fn(&Context) -> Findings,
 }
 
-macro_rules! register {
-    ($($rule:ident),* $(,)?) => {
-        $(mod $rule;)*
-        pub const RULES: &[Rule] = &[$($rule::RULE),*];
-    };
-}
-
-register![
-    stats_missing,
-    column_stats_missing,
-    stats_stale,
-    count_from_stats,
-    misestimate,
-    cbo_skipped,
-    not_vectorized,
-    mapreduce_engine,
-    partition_filter_missing,
-    partition_filter_derived,
-    partition_filter_unprunable,
-    partition_pruning_runtime,
-    over_partitioned,
-    unregistered_partitions,
-    small_files,
-    dynamic_partition_fanout,
-    acid_deltas,
-    row_format,
-    no_row_skipping,
-    shuffle_join_small_side,
-    map_join_too_big,
-    bucket_mismatch,
-    join_skew,
-    group_skew,
-    count_distinct,
-    single_task_window,
-    global_order_by,
-    fetch_task_scan,
-    too_few_reducers,
-    join_type_mismatch,
-    cross_product,
-    join_fanout,
-    not_in_subquery,
-    outer_join_filtered,
-    slow_compile,
-    harmful_setting,
+pub const RULES: &[Rule] = &[
+    stats_missing::RULE,
+    column_stats_missing::RULE,
+    stats_stale::RULE,
+    count_from_stats::RULE,
+    misestimate::RULE,
+    cbo_skipped::RULE,
+    not_vectorized::RULE,
+    mapreduce_engine::RULE,
+    partition_filter_missing::RULE,
+    partition_filter_derived::RULE,
+    partition_filter_unprunable::RULE,
+    partition_pruning_runtime::RULE,
+    over_partitioned::RULE,
+    unregistered_partitions::RULE,
+    small_files::RULE,
+    dynamic_partition_fanout::RULE,
+    acid_deltas::RULE,
+    row_format::RULE,
+    no_row_skipping::RULE,
+    shuffle_join_small_side::RULE,
+    map_join_too_big::RULE,
+    bucket_mismatch::RULE,
+    join_skew::RULE,
+    group_skew::RULE,
+    count_distinct::RULE,
+    single_task_window::RULE,
+    global_order_by::RULE,
+    fetch_task_scan::RULE,
+    too_few_reducers::RULE,
+    join_type_mismatch::RULE,
+    cross_product::RULE,
+    join_fanout::RULE,
+    not_in_subquery::RULE,
+    outer_join_filtered::RULE,
+    slow_compile::RULE,
+    harmful_setting::RULE,
 ];
 
 #[derive(Debug, Clone, Default)]
@@ -115,6 +144,7 @@ pub fn with_context<T>(case: &Case, floor: u64, work: impl FnOnce(&Context) -> T
         calendars: case.tables.iter().filter_map(|(name, table)| Some((name.as_str(), Calendar::of(table)?))).collect(),
         partition_conditions: pruning::conditions_by_scan(&model, &case.tables),
         asked: Default::default(),
+        repeatable: Default::default(),
     };
     work(&context)
 }

@@ -1,7 +1,6 @@
-use super::upkeep::target;
+use super::upkeep::{OVERWRITE_RISK, overwrite_from_itself, target};
 use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::case::Read;
-use crate::catalog::partition;
 use crate::plan::Kind;
 use crate::sql::quote;
 use crate::text;
@@ -22,35 +21,62 @@ const FEWEST_ROWS: u64 = 30_000;
 const MOST_REWRITTEN: usize = 100;
 
 fn check(context: &Context) -> Findings {
-    context.large_reads().filter(|read| matches!(read.table.format(), "ORC" | "Parquet")).filter_map(|read| finding(context, &read)).collect()
+    context
+        .large_reads()
+        .filter(|read| matches!(read.table.format(), "ORC" | "Parquet"))
+        .filter_map(|read| finding(context, &read))
+        .collect()
 }
 
 fn finding(context: &Context, read: &Read) -> Option<Finding> {
     let (table, plan) = (read.table, context.plan);
     let filters = context.model.filters.iter().filter(|filter| context.model.scans[filter.scan].table == table.name);
-    let candidates = filters.filter_map(|filter| Some((filter, filter.compared_column().filter(|column| !table.is_partition_column(column))?)));
-    let (filter, column) = candidates.min_by_key(|(filter, _)| !matches!(filter.expr.unwrapped().operator(), Some("=" | "in")))?;
-    let about = |message: String| context.about(&table.name, context.severity_of(read.weight()).min(Severity::Medium), read.weight() / 3, message).at(context.site(filter.block, filter.span));
+    let candidates = filters.filter_map(|filter| {
+        Some((filter, filter.compared_column().filter(|column| !table.is_partition_column(column))?))
+    });
+    let (filter, column) =
+        candidates.min_by_key(|(filter, _)| !matches!(filter.expr.unwrapped().operator(), Some("=" | "in")))?;
+    let about = |message: String| {
+        context
+            .about(&table.name, context.severity_of(read.weight()).min(Severity::Medium), read.weight() / 3, message)
+            .at(context.site(filter.block, filter.span))
+    };
     if let Some(key) = SETTINGS.into_iter().find(|key| context.case.settings.is(key, "false")) {
         let finding = about(format!("{}: the filter on {column} does not reach the files", table.name));
-        return Some(finding.detail(format!("{key} is off, so every row is read and then tested.")).fix(context.set(key, "true")));
+        return Some(
+            finding
+                .detail(format!("{key} is off, so every row is read and then tested."))
+                .fix(context.set(key, "true")),
+        );
     }
     let (scan, scanned) = plan.scans_of(&table.name).find_map(|(index, scan)| Some((index, scan.actual_rows?)))?;
-    let kept = plan.of_kind(Kind::Filter).filter(|(_, filter)| filter.inputs == [scan]).filter_map(|(_, filter)| filter.actual_rows).max()?;
+    let kept = plan
+        .of_kind(Kind::Filter)
+        .filter(|(_, filter)| filter.inputs == [scan])
+        .filter_map(|(_, filter)| filter.actual_rows)
+        .max()?;
     if scanned < FEWEST_ROWS || scanned < read.rows()? / 10 * 9 || kept > scanned / 100 {
         return None;
     }
     let (quoted, whole) = (quote::name(column), target(table, None));
-    let bloom = (table.format() == "ORC").then(|| format!("ALTER TABLE {whole} SET TBLPROPERTIES ('orc.bloom.filter.columns'={})", quote::string(column)));
-    let columns: Vec<String> = table.columns.iter().map(|column| quote::name(&column.name)).collect();
-    let rewrite = |name: Option<&String>| {
-        let within = name.map(|name| format!(" WHERE {}", partition::predicate(table, std::slice::from_ref(name)))).unwrap_or_default();
-        format!("INSERT OVERWRITE TABLE {} SELECT {} FROM {whole}{within} SORT BY {quoted}", target(table, name.map(String::as_str)), columns.join(", "))
+    let bloom = (table.format() == "ORC").then(|| {
+        format!("ALTER TABLE {whole} SET TBLPROPERTIES ('orc.bloom.filter.columns'={})", quote::string(column))
+    });
+    let rewrite = |name: Option<&str>| format!("{} SORT BY {quoted}", overwrite_from_itself(table, name));
+    let rewrites = if table.is_partitioned() {
+        read.partitions.iter().map(|name| rewrite(Some(name))).collect()
+    } else {
+        vec![rewrite(None)]
     };
-    let rewrites = if table.is_partitioned() { read.partitions.iter().map(|name| rewrite(Some(name))).collect() } else { vec![rewrite(None)] };
     let mechanical = table.buckets.is_none() && rewrites.len() <= MOST_REWRITTEN;
     let statements = bloom.into_iter().chain(rewrites).filter(|_| mechanical).collect();
-    let fix = Fix::maintenance(format!("Sort {} by {column}", table.name), statements).note("The rewrite replaces its files: nothing else may write there meanwhile.");
-    let finding = about(format!("{}: reads {} rows to keep {}", table.name, text::compact(scanned), text::compact(kept)));
-    Some(finding.detail(format!("The values of {column} are spread over every block, so none can be skipped.")).fix(fix).load_job(format!("INSERT … SELECT … SORT BY {quoted};")))
+    let fix = Fix::maintenance(format!("Sort {} by {column}", table.name), statements).note(OVERWRITE_RISK);
+    let finding =
+        about(format!("{}: reads {} rows to keep {}", table.name, text::compact(scanned), text::compact(kept)));
+    Some(
+        finding
+            .detail(format!("The values of {column} are spread over every block, so none can be skipped."))
+            .fix(fix)
+            .load_job(format!("INSERT … SELECT … SORT BY {quoted};")),
+    )
 }

@@ -19,7 +19,10 @@ const FOR_REDUCERS: &str = "hive.vectorized.execution.reduce.enabled";
 
 fn check(context: &Context) -> Findings {
     let (plan, weight) = (&context.case.plan, context.total_weight());
-    let printed_off = plan.attributes.get("PLAN VECTORIZATION").is_some_and(|state| state.to_string().contains(&format!("{SETTING} IS false")));
+    let printed_off = plan
+        .attributes
+        .get("PLAN VECTORIZATION")
+        .is_some_and(|state| state.to_string().contains(&format!("{SETTING} IS false")));
     let has_reducer = plan.vertices.iter().any(|vertex| vertex.name.starts_with("Reducer"));
     let off = match () {
         _ if printed_off || context.case.settings.is(SETTING, "false") => Some(SETTING),
@@ -27,12 +30,18 @@ fn check(context: &Context) -> Findings {
     };
     if let Some(key) = off.filter(|_| plan.has_job() && context.matters(weight)) {
         let severity = if key == SETTING { Severity::Medium } else { Severity::Low };
-        return Findings::from_iter([Finding::new(severity, weight / 3, "vectorized execution is switched off").detail(format!("{key} is off.")).fix(context.set(key, "true"))]);
+        return Findings::from_iter([Finding::new(severity, weight / 3, "vectorized execution is switched off")
+            .detail(format!("{key} is off."))
+            .fix(context.set(key, "true"))]);
     }
     let reasons = plan.vertices.iter().filter_map(|vertex| Some((reason(vertex)?, vertex)));
     let finding = |(reason, vertices): (String, Vec<&Vertex>)| {
-        let within = context.plan.indexed().filter(|(_, operator)| vertices.iter().any(|vertex| operator.vertex.as_ref() == Some(&vertex.name)));
-        let (operator, bytes) = within.filter_map(|(index, operator)| Some((index, operator.bytes()?))).max_by_key(|(_, bytes)| *bytes)?;
+        let within = context
+            .plan
+            .indexed()
+            .filter(|(_, operator)| vertices.iter().any(|vertex| operator.vertex.as_ref() == Some(&vertex.name)));
+        let (operator, bytes) =
+            within.filter_map(|(index, operator)| Some((index, operator.bytes()?))).max_by_key(|(_, bytes)| *bytes)?;
         let names = text::listed(&vertices.iter().map(|vertex| &vertex.name).collect_vec(), 3);
         // An INSERT gathers statistics in vertices of its own.
         let is_bookkeeping = ["compute_stats", "compute_bit_vector"].iter().any(|function| reason.contains(function));
@@ -40,7 +49,10 @@ fn check(context: &Context) -> Findings {
             Finding::new(Severity::Low, bytes.min(weight) / 10, format!("not vectorized: {names}"))
                 .detail(format!("Hive says: {reason}"))
                 .on(operator)
-                .fix(Fix::advice("Replace what Hive names, or apply it after the rows are filtered or aggregated", Safety::SameRows))
+                .fix(Fix::advice(
+                    "Replace what Hive names, or apply it after the rows are filtered or aggregated",
+                    Safety::SameRows,
+                ))
         })
     };
     reasons.into_group_map().into_iter().sorted_by(|a, b| a.0.cmp(&b.0)).filter_map(finding).collect()

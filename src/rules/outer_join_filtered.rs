@@ -16,30 +16,48 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(context: &Context) -> Findings {
-    let sources = context.model.blocks.iter().enumerate().flat_map(|(index, block)| (0..block.select.sources().len()).map(move |source| (index, source)));
+    let sources = context
+        .model
+        .blocks
+        .iter()
+        .enumerate()
+        .flat_map(|(index, block)| (0..block.select.sources().len()).map(move |source| (index, source)));
     sources.filter_map(|(block, source)| finding(context, block, source)).collect()
 }
 
 fn finding(context: &Context, index: usize, source: usize) -> Option<Finding> {
     let block = &context.model.blocks[index];
     let sources = block.select.sources();
-    let rejects = |conjunct: &&Expr| block.sources_of(conjunct).is_some_and(|read| read == [source]) && conjunct.rejects_null();
+    let rejects =
+        |conjunct: &&Expr| block.sources_of(conjunct).is_some_and(|read| read == [source]) && conjunct.rejects_null();
     let filters = block.select.conjuncts().into_iter().filter(rejects).collect_vec();
-    let first = filters.first().filter(|_| block.is_null_supplied(source, None) && filters.iter().all(|filter| filter.unwrapped().operator() != Some("is not null")))?;
+    let first = filters.first().filter(|_| {
+        block.is_null_supplied(source, None)
+            && filters.iter().all(|filter| filter.unwrapped().operator() != Some("is not null"))
+    })?;
     let join = match sources[source].join {
         Join::Left => Some(source),
         _ => (source + 1..sources.len()).find(|&later| sources[later].join == Join::Right),
     };
     let moved = || {
         let on = sources[join?].on.as_ref().filter(|_| block.view.is_none())?;
-        let written = |filter: &&Expr| context.written(filter.span).map(|text| if filter.operator() == Some("or") { format!("({text})") } else { text.to_owned() });
+        let written = |filter: &&Expr| {
+            context
+                .written(filter.span)
+                .map(|text| if filter.operator() == Some("or") { format!("({text})") } else { text.to_owned() })
+        };
         let mut edits = and_also(block.text, on, &filters.iter().map(written).collect::<Option<Vec<_>>>()?);
         edits.extend(remove_conjuncts(block, &filters)?);
         context.edited(edits)
     };
     let alias = &sources[source].alias;
-    let fix = Fix::edit("Move the filter into ON", Safety::ChangesRows, moved()).note(format!("Rows with no such match in {alias} come back, with NULL in its columns."));
-    let detail = format!("{} is never true for a row without a match, so those rows are lost.", text::clip(&squeeze(first.span.of(block.text)), 60));
-    let finding = Finding::new(Severity::Medium, 0, format!("the WHERE on {alias} turns its outer join into an inner one"));
+    let fix = Fix::edit("Move the filter into ON", Safety::ChangesRows, moved())
+        .note(format!("Rows with no such match in {alias} come back, with NULL in its columns."));
+    let detail = format!(
+        "{} is never true for a row without a match, so those rows are lost.",
+        text::clip(&squeeze(first.span.of(block.text)), 60)
+    );
+    let finding =
+        Finding::new(Severity::Medium, 0, format!("the WHERE on {alias} turns its outer join into an inner one"));
     Some(finding.detail(detail).at(context.site(index, first.span)).fix(fix))
 }

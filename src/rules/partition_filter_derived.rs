@@ -1,13 +1,13 @@
 use chrono::TimeDelta;
 use itertools::Itertools;
 
-use crate::sql::reshape::{and_after, prefix};
 use super::time_range::{Day, TimeRange};
 use super::{Condition, Context, Finding, Findings, Fix, Rule, Safety};
 use crate::case::probe::{Probe, ProbeResult};
 use crate::catalog::Table;
 use crate::catalog::calendar::Calendar;
 use crate::sql::model::Slot;
+use crate::sql::reshape::{and_after, prefix};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -43,18 +43,26 @@ pub(super) fn derive(context: &Context, scan: usize) -> Option<Finding> {
     if context.model.filters_on(scan).any(|filter| filter.columns().any(|column| calendar.has_column(column))) {
         return None;
     }
-    let ranges: Vec<TimeRange> = context.model.filters_on(scan).filter_map(|filter| context.time_range(filter)).collect();
-    let by_column = ranges.iter().map(|range| &range.time).unique().map(|time| ranges.iter().filter(|range| range.time == *time).collect_vec());
+    let ranges: Vec<TimeRange> =
+        context.model.filters_on(scan).filter_map(|filter| context.time_range(filter)).collect();
+    let by_column = ranges
+        .iter()
+        .map(|range| &range.time)
+        .unique()
+        .map(|time| ranges.iter().filter(|range| range.time == *time).collect_vec());
     by_column.into_iter().find_map(|ranges| {
         let probe = drift_probe(table, calendar, ranges[0]);
         let result = context.ask(&probe);
         let slack = result.map_or(Slack { before: Some(0), after: Some(0) }, slack);
         let lower = ranges.iter().filter_map(|range| Some((">=", range.from.as_ref()?, -slack.before?)));
-        let bounds: Vec<_> = lower.chain(ranges.iter().filter_map(|range| Some(("<=", range.to.as_ref()?, slack.after?)))).collect();
+        let bounds: Vec<_> =
+            lower.chain(ranges.iter().filter_map(|range| Some(("<=", range.to.as_ref()?, slack.after?)))).collect();
         let within = |partition: &&String| {
             let spelled = calendar.first_day(partition).map(|day| calendar.spell(day));
             bounds.iter().all(|(operator, day, shift)| match (day, &spelled) {
-                (Day::Fixed(day), Some(spelled)) if *operator == ">=" => *spelled >= calendar.spell(*day + TimeDelta::days(*shift)),
+                (Day::Fixed(day), Some(spelled)) if *operator == ">=" => {
+                    *spelled >= calendar.spell(*day + TimeDelta::days(*shift))
+                }
                 (Day::Fixed(day), Some(spelled)) => *spelled <= calendar.spell(*day + TimeDelta::days(*shift)),
                 _ => true,
             })
@@ -70,24 +78,47 @@ pub(super) fn derive(context: &Context, scan: usize) -> Option<Finding> {
                 Day::Computed(sql) if shift == 0 => calendar.computed(sql),
                 Day::Computed(sql) => calendar.computed(&format!("date_add({sql}, {shift})")),
             };
-            bounds.iter().map(|(operator, day, shift)| format!("{} {operator} {}", calendar.key(references), value(day, *shift))).unique().collect_vec()
+            bounds
+                .iter()
+                .map(|(operator, day, shift)| format!("{} {operator} {}", calendar.key(references), value(day, *shift)))
+                .unique()
+                .collect_vec()
         };
         let (name, column) = (calendar.name(), &ranges[0].column);
-        let mut fix = Fix::edit(format!("Add {}", predicates(&calendar.references("")).join(" AND ")), Safety::Conditional, place(context, scan, calendar, &ranges, predicates));
-        fix.condition = Some(Condition { fact: fact(&name, column, slack), probe, held_on: result.map(|result| result.coverage.clone()) });
-        fix.note = slack.after.is_none().then(|| format!("Some rows land in a later {name} than their {column}, so an upper bound would lose them."));
+        let mut fix = Fix::edit(
+            format!("Add {}", predicates(&calendar.references("")).join(" AND ")),
+            Safety::Conditional,
+            place(context, scan, calendar, &ranges, predicates),
+        );
+        fix.condition = Some(Condition {
+            fact: fact(&name, column, slack),
+            probe,
+            held_on: result.map(|result| result.coverage.clone()),
+        });
+        fix.note = slack.after.is_none().then(|| {
+            format!("Some rows land in a later {name} than their {column}, so an upper bound would lose them.")
+        });
         let cost = (read.weight() as f64 * if computed { 0.9 } else { 1.0 - needed as f64 / all as f64 }) as u64;
         let total = table.partition_count().unwrap_or(all as u64);
-        let message = format!("{}: reads {} of {}; the filter is on {column}, not {name}", table.name, text::grouped(all as u64), text::counted(total, "partition"));
+        let message = format!(
+            "{}: reads {} of {}; the filter is on {column}, not {name}",
+            table.name,
+            text::grouped(all as u64),
+            text::counted(total, "partition")
+        );
         let would_do = if computed { "only those days".to_owned() } else { text::counted(needed as u64, "partition") };
         let finding = context.about(&table.name, context.severity_of(cost), cost, message);
-        let finding = finding.detail(format!("Hive can't prune by {column}. With a matching filter on {name} it would read {would_do}."));
+        let finding = finding.detail(format!(
+            "Hive can't prune by {column}. With a matching filter on {name} it would read {would_do}."
+        ));
         Some(finding.at(context.site(ranges[0].filter.block, ranges[0].filter.span)).fix(fix))
     })
 }
 
 fn fact(partition: &str, column: &str, slack: Slack) -> String {
-    let side = |days: Option<i64>, side: &str| days.map(|days| if days == 0 { side.to_owned() } else { format!("more than a day {side}") });
+    let side = |days: Option<i64>, side: &str| {
+        days.map(|days| if days == 0 { side.to_owned() } else { format!("more than a day {side}") })
+    };
     let sides = [side(slack.before, "earlier"), side(slack.after, "later")].into_iter().flatten().join(" or ");
     format!("no row's {partition} is {sides} than the day of its {column}")
 }
@@ -101,7 +132,9 @@ fn drift_probe(table: &Table, calendar: &Calendar, range: &TimeRange) -> Probe {
     Probe {
         purpose: format!("whether {} follows {}", calendar.name(), range.column),
         table: table.name.clone(),
-        select: format!("{columns}, min({day}) AS hivetune_min, max({day}) AS hivetune_max, count({time}) AS hivetune_rows, count({day}) AS hivetune_dated"),
+        select: format!(
+            "{columns}, min({day}) AS hivetune_min, max({day}) AS hivetune_max, count({time}) AS hivetune_rows, count({day}) AS hivetune_dated"
+        ),
         tail: format!("GROUP BY {columns}"),
         summary: format!(
             "min(datediff({last}, hivetune_max)), max(datediff({first}, hivetune_min)), sum(hivetune_rows - if({first} IS NULL, 0, hivetune_dated))"
@@ -113,11 +146,20 @@ fn drift_probe(table: &Table, calendar: &Calendar, range: &TimeRange) -> Probe {
 fn slack(result: &ProbeResult) -> Slack {
     let all_dated = result.number(2).unwrap_or(0) == 0;
     let tolerable = |days: i64| (all_dated && days <= MOST_DRIFT).then_some(days.max(0));
-    Slack { before: tolerable(result.number(0).unwrap_or(0).saturating_neg()), after: tolerable(result.number(1).unwrap_or(0)) }
+    Slack {
+        before: tolerable(result.number(0).unwrap_or(0).saturating_neg()),
+        after: tolerable(result.number(1).unwrap_or(0)),
+    }
 }
 
 /// Beside the filter where the partition columns can be named there, and else at the scan.
-fn place(context: &Context, scan: usize, calendar: &Calendar, ranges: &[&TimeRange], predicates: impl Fn(&[String]) -> Vec<String>) -> Option<String> {
+fn place(
+    context: &Context,
+    scan: usize,
+    calendar: &Calendar,
+    ranges: &[&TimeRange],
+    predicates: impl Fn(&[String]) -> Vec<String>,
+) -> Option<String> {
     let model = context.model;
     // A view may be redefined, and the predicate would stay behind.
     if ranges.iter().any(|range| model.blocks[range.filter.block].view.is_some()) {
@@ -128,10 +170,14 @@ fn place(context: &Context, scan: usize, calendar: &Calendar, ranges: &[&TimeRan
     let exposed = |bare: String| {
         let is_it = |&column: &usize| matches!(model.trace_slot(filter.block, Slot { source: filter.source, column }).as_slice(), [only] if only.scan == scan && only.sql == bare);
         let columns = &block.inputs[filter.source].columns;
-        (0..columns.len()).find(is_it).map(|column| prefix(block, filter.source) + &crate::sql::quote::name(&columns[column]))
+        (0..columns.len())
+            .find(is_it)
+            .map(|column| prefix(block, filter.source) + &crate::sql::quote::name(&columns[column]))
     };
-    let in_where = |range: &&TimeRange| block.select.conjuncts().iter().any(|conjunct| conjunct.span == range.filter.span);
-    let one_clause = ranges.iter().all(|range| range.filter.block == filter.block) && ranges.iter().map(in_where).all_equal();
+    let in_where =
+        |range: &&TimeRange| block.select.conjuncts().iter().any(|conjunct| conjunct.span == range.filter.span);
+    let one_clause =
+        ranges.iter().all(|range| range.filter.block == filter.block) && ranges.iter().map(in_where).all_equal();
     match calendar.references("").into_iter().map(exposed).collect::<Option<Vec<_>>>().filter(|_| one_clause) {
         Some(references) => context.edited([and_after(block.text, filter.span, &predicates(&references))]),
         None => context.edited(context.restrict_scan(scan, |prefix| predicates(&calendar.references(prefix)))?),

@@ -20,7 +20,8 @@ pub const RULE: Rule = Rule {
 const HUGE_BYTES: u64 = 10 << 30;
 
 fn check(context: &Context) -> Findings {
-    let stops_early = !context.plan.has_job() && context.model.blocks.iter().all(|block| block.query.limit.is_some() && block.select.filter.is_none());
+    let stops_early = !context.plan.has_job()
+        && context.model.blocks.iter().all(|block| block.query.limit.is_some() && block.select.filter.is_none());
     let reads = context.large_reads().filter(|read| read.partitions.len() > 1 && read.reads_all() && !stops_early);
     reads.filter_map(|read| finding(context, &read)).collect()
 }
@@ -35,18 +36,36 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
             && derive(context, scan).is_none()
     };
     let scan = (0..model.scans.len()).find(unfiltered);
-    let unparsed = model.blocks.is_empty() && context.statement.is_some_and(|statement| !names_partition_column(table, &statement.sql.text));
+    let unparsed = model.blocks.is_empty()
+        && context.statement.is_some_and(|statement| !names_partition_column(table, &statement.sql.text));
     if scan.is_none() && !unparsed {
         return None;
     }
-    let (first, newest) = (&table.partition_columns[0], read.partitions.iter().rev().find_map(|name| partition::values(name).swap_remove(0))?);
-    let condition = |prefix: &str| format!("{prefix}{} = {}", quote::name(&first.name), quote::literal(&newest, &first.data_type));
+    let (first, newest) = (
+        &table.partition_columns[0],
+        read.partitions.iter().rev().find_map(|name| partition::values(name).swap_remove(0))?,
+    );
+    let condition =
+        |prefix: &str| format!("{prefix}{} = {}", quote::name(&first.name), quote::literal(&newest, &first.data_type));
     let script = scan.and_then(|scan| context.edited(context.restrict_scan(scan, |prefix| vec![condition(prefix)])?));
-    let predicate = Fix::edit(format!("Add {}", condition("")), Safety::ChangesRows, script).note("Rows of other partitions are left out. Widen the filter to what the report needs.");
-    let strict = Fix::advice("Have Hive refuse such queries: SET hive.strict.checks.no.partition.filter=true", Safety::SameRows);
+    let predicate = Fix::edit(format!("Add {}", condition("")), Safety::ChangesRows, script)
+        .note("Rows of other partitions are left out. Widen the filter to what the report needs.");
+    let strict =
+        Fix::advice("Have Hive refuse such queries: SET hive.strict.checks.no.partition.filter=true", Safety::SameRows);
     let columns = table.partition_columns.iter().map(|column| &column.name).join(", ");
-    let severity = context.severity_of(read.weight()).min(if read.weight() < HUGE_BYTES { Severity::Medium } else { Severity::High });
-    let message = format!("{}: reads all {}; nothing filters {columns}", table.name, text::counted(read.partitions.len() as u64, "partition"));
-    let detail = format!("That is {} on disk, and grows with each load.", read.bytes().map_or("an unknown size".to_owned(), text::bytes));
+    let severity = context.severity_of(read.weight()).min(if read.weight() < HUGE_BYTES {
+        Severity::Medium
+    } else {
+        Severity::High
+    });
+    let message = format!(
+        "{}: reads all {}; nothing filters {columns}",
+        table.name,
+        text::counted(read.partitions.len() as u64, "partition")
+    );
+    let detail = format!(
+        "That is {} on disk, and grows with each load.",
+        read.bytes().map_or("an unknown size".to_owned(), text::bytes)
+    );
     Some(context.about(&table.name, severity, read.weight() / 2, message).detail(detail).fix(predicate).fix(strict))
 }

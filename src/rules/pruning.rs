@@ -12,7 +12,7 @@ use crate::sql::model::{Model, Role, Traced};
 use crate::sql::token::significant;
 
 pub fn names_partition_column(table: &Table, sql: &str) -> bool {
-    significant(sql).any(|token| table.is_partition_column(&token.text.trim_matches('`').to_lowercase()))
+    significant(sql).any(|token| table.is_partition_column(&crate::sql::quote::bare(token.text)))
 }
 
 /// The scans whose partition columns an expression of a block mentions.

@@ -2,7 +2,6 @@
 
 use super::{Context, Fix, Safety};
 use crate::sql::Span;
-use crate::sql::ast::Join;
 use crate::sql::edit::{self, Edit};
 use crate::sql::reshape::{add_to_where, prefix, wrap_source};
 use crate::sql::token::{Kind, tokens};
@@ -57,13 +56,13 @@ impl<'a> Context<'a> {
         }
         // Above the comments that introduce the query.
         let after_previous = self.script.before(statement).last().map_or(0, |previous| previous.span.end);
-        let gap = Span::new(after_previous, statement.span.start).of(&self.case.script);
+        let gap = Span::new(after_previous, statement.opening).of(&self.case.script);
         let at = match gap.find('\n') {
             _ if after_previous == 0 => 0,
             Some(line_end) if !gap[..line_end].contains("/*") && gap[..line_end].contains(';') => {
                 after_previous + line_end + 1
             }
-            _ => statement.span.start,
+            _ => statement.opening,
         };
         let mut edits = vec![Edit::insert(at, format!("{set};\n"))];
         if self.script.queries().last() != Some(statement) {
@@ -79,8 +78,7 @@ impl<'a> Context<'a> {
         if !self.model.is_editable_once(scan.block) {
             return None;
         }
-        let source = &block.select.sources()[scan.source];
-        if block.is_null_supplied(scan.source, None) || matches!(source.join, Join::Semi | Join::Anti) {
+        if !block.where_filters(scan.source) {
             let filter = format!(" WHERE {})", condition("").join(" AND "));
             return Some(wrap_source(block, scan.source, "(SELECT * FROM ", &filter));
         }

@@ -19,9 +19,16 @@ pub const RULE: Rule = Rule {
 const LARGE_BYTES: u64 = 1 << 30;
 
 fn check(context: &Context) -> Findings {
-    let analytic = context.plan.operators.iter().any(|operator| operator.is_join() || matches!(operator.kind(), Kind::Filter | Kind::GroupBy | Kind::Window));
+    let analytic =
+        context.plan.operators.iter().any(|operator| {
+            operator.is_join() || matches!(operator.kind(), Kind::Filter | Kind::GroupBy | Kind::Window)
+        });
     let is_by_row = |read: &Read| matches!(read.table.format(), "text" | "SequenceFile" | "Avro");
-    context.large_reads().filter(|read| is_by_row(read) && (analytic || context.plan.operators.is_empty())).map(|read| finding(context, &read)).collect()
+    context
+        .large_reads()
+        .filter(|read| is_by_row(read) && (analytic || context.plan.operators.is_empty()))
+        .map(|read| finding(context, &read))
+        .collect()
 }
 
 fn finding(context: &Context, read: &Read) -> Finding {
@@ -40,14 +47,19 @@ fn finding(context: &Context, read: &Read) -> Finding {
     let statements = match table.is_partitioned() {
         false => vec![format!("CREATE TABLE {new} STORED AS ORC AS SELECT * FROM {old}")],
         true => vec![
-            format!("CREATE TABLE {new} ({}) PARTITIONED BY ({}) STORED AS ORC", declared(&table.columns), declared(&table.partition_columns)),
+            format!(
+                "CREATE TABLE {new} ({}) PARTITIONED BY ({}) STORED AS ORC",
+                declared(&table.columns),
+                declared(&table.partition_columns)
+            ),
             "SET hive.exec.dynamic.partition.mode=nonstrict".to_owned(),
             format!("SET hive.exec.max.dynamic.partitions={}", table.partition_count().unwrap_or(0).max(1_000)),
             format!("SET hive.exec.max.dynamic.partitions.pernode={}", table.partition_count().unwrap_or(0).max(1_000)),
             format!("INSERT OVERWRITE TABLE {new} {} SELECT * FROM {old}", partition::dynamic_spec(table)),
         ],
     };
-    let fix = Fix::maintenance(format!("Copy {} to ORC", table.name), statements).note(format!("The query reads the old table until you point it at {new}."));
+    let fix = Fix::maintenance(format!("Copy {} to ORC", table.name), statements)
+        .note(format!("The query reads the old table until you point it at {new}."));
     let finding = context.about(&table.name, severity, weight / 4, format!("{} is stored as {format}", table.name));
     finding.detail(format!("All{size} of it is read and parsed.{used}{split}")).fix(fix)
 }

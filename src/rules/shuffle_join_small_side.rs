@@ -33,37 +33,72 @@ fn finding(context: &Context, join: &Operator) -> Option<Finding> {
     let plan = context.plan;
     let is_semi = join.join_conditions().iter().any(|condition| condition.contains("Semi"));
     let broadcastable = (0..2).filter(|&side| !(join.preserves(side) || (is_semi && side == 0)));
-    let (side, small) = broadcastable.filter_map(|side| Some((side, size(context, join.inputs[side])?))).min_by_key(|(_, bytes)| *bytes)?;
+    let (side, small) = broadcastable
+        .filter_map(|side| Some((side, size(context, join.inputs[side])?)))
+        .min_by_key(|(_, bytes)| *bytes)?;
     let large = plan.sized(join.inputs[1 - side])?.bytes()?;
     if context.names.keys(join, side).is_empty() || !context.matters(large.saturating_add(small)) {
         return None;
     }
     let tables = plan.tables_behind(join.inputs[side]);
-    let unanalysed = tables.iter().filter_map(|table| context.case.read_of(table)).find(|read| read.table.is_native() && !is_analysed(context, read));
+    let unanalysed = tables
+        .iter()
+        .filter_map(|table| context.case.read_of(table))
+        .find(|read| read.table.is_native() && !is_analysed(context, read));
     let (limit, estimate) = (threshold(context), plan.sized(join.inputs[side])?.estimated_bytes?);
-    let container = context.case.settings.number("hive.tez.container.size").map_or(MOST_BROADCAST, |megabytes| (megabytes << 20) / 3);
-    let switched_off = ["hive.auto.convert.join", "hive.auto.convert.join.noconditionaltask"].into_iter().find(|key| context.case.settings.is(key, "false"));
+    let container = context
+        .case
+        .settings
+        .number("hive.tez.container.size")
+        .map_or(MOST_BROADCAST, |megabytes| (megabytes << 20) / 3);
+    let switched_off = ["hive.auto.convert.join", "hive.auto.convert.join.noconditionaltask"]
+        .into_iter()
+        .find(|key| context.case.settings.is(key, "false"));
     let (cause, fix) = match (switched_off, &unanalysed) {
         (Some(key), _) if small <= limit => (format!("{key} is off."), context.set(key, "true")),
         (_, Some(read)) if small <= limit.saturating_mul(4) => {
-            let cause = format!("Lacking statistics, Hive takes it for {}, and its limit is {}.", text::bytes(estimate), text::bytes(limit));
+            let cause = format!(
+                "Lacking statistics, Hive takes it for {}, and its limit is {}.",
+                text::bytes(estimate),
+                text::bytes(limit)
+            );
             (cause, context.analyze(read, |storage| has_all_stats(context, read, storage)))
         }
         _ if small <= MOST_BROADCAST.min(container) && large / 10 >= small => {
             let needed = (estimate.max(limit).saturating_mul(3)).next_multiple_of(1 << 20);
-            let script = context.with_setting(THRESHOLD, &needed.to_string()).filter(|_| needed <= container.max(MOST_BROADCAST));
-            let fix = Fix::edit(format!("Raise the map join limit to {}", text::bytes(needed)), Safety::SameRows, script);
+            let script = context
+                .with_setting(THRESHOLD, &needed.to_string())
+                .filter(|_| needed <= container.max(MOST_BROADCAST));
+            let fix =
+                Fix::edit(format!("Raise the map join limit to {}", text::bytes(needed)), Safety::SameRows, script);
             let fix = fix.note("Each task then holds this side in memory. First try selecting fewer of its columns, or filtering it before the join.");
-            (format!("Hive expects {}, and its limit is {}.", text::bytes(estimate), text::bytes(limit)), Fix { manual: true, ..fix })
+            (
+                format!("Hive expects {}, and its limit is {}.", text::bytes(estimate), text::bytes(limit)),
+                Fix { manual: true, ..fix },
+            )
         }
         _ => return None,
     };
-    let alias = || plan.upstream(join.inputs[side]).into_iter().find_map(|index| plan.operators[index].text("alias")).map(str::to_owned);
+    let alias = || {
+        plan.upstream(join.inputs[side])
+            .into_iter()
+            .find_map(|index| plan.operators[index].text("alias"))
+            .map(str::to_owned)
+    };
     let tables = if tables.is_empty() { vec![alias()?] } else { tables };
     let name = text::listed(&tables, 2);
     let severity = if fix.manual { Severity::Low } else { context.severity_of(large).max(Severity::Medium) };
-    let finding = context.about(tables.first()?, severity, large / 2, format!("{name} is small enough for a map join, but is shuffled"));
-    Some(finding.detail(format!("Its side is about {}, and the other {}. {cause}", text::bytes(small), text::bytes(large))).fix(fix))
+    let finding = context.about(
+        tables.first()?,
+        severity,
+        large / 2,
+        format!("{name} is small enough for a map join, but is shuffled"),
+    );
+    Some(
+        finding
+            .detail(format!("Its side is about {}, and the other {}. {cause}", text::bytes(small), text::bytes(large)))
+            .fix(fix),
+    )
 }
 
 /// Without statistics Hive's estimate is a guess, and the share of the files that is read tells more.
@@ -79,7 +114,11 @@ fn size(context: &Context, input: usize) -> Option<u64> {
 }
 
 fn has_all_stats(context: &Context, read: &Read, storage: &Storage) -> bool {
-    storage.has_row_count() && context.columns_read(read.table).iter().all(|column| column.is_complex() || storage.has_column_stats(&column.name))
+    storage.has_row_count()
+        && context
+            .columns_read(read.table)
+            .iter()
+            .all(|column| column.is_complex() || storage.has_column_stats(&column.name))
 }
 
 pub(super) fn is_analysed(context: &Context, read: &Read) -> bool {
@@ -89,6 +128,9 @@ pub(super) fn is_analysed(context: &Context, read: &Read) -> bool {
 /// ANALYZE for the first table behind an operator that lacks statistics on what is read of it.
 pub(super) fn analyze_behind(context: &Context, operator: usize) -> Option<Fix> {
     let tables = context.plan.tables_behind(operator);
-    let read = tables.iter().filter_map(|table| context.case.read_of(table)).find(|read| read.table.is_native() && !is_analysed(context, read))?;
+    let read = tables
+        .iter()
+        .filter_map(|table| context.case.read_of(table))
+        .find(|read| read.table.is_native() && !is_analysed(context, read))?;
     Some(context.analyze(&read, |storage| has_all_stats(context, &read, storage)))
 }

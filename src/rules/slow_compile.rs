@@ -19,13 +19,31 @@ fn check(context: &Context) -> Findings {
     let views = case.tables.values().filter(|table| table.is_view()).count() as u64;
     let joins = case.plan.operators.iter().filter(|operator| operator.is_join()).count() as u64;
     let (cause, advice) = match () {
-        _ if partitions >= 500 => (format!("It fetches {} and their statistics.", text::counted(partitions, "partition")), "Filter the partition columns, or merge the partitions"),
-        _ if views >= 5 => (format!("It expands {}.", text::counted(views, "view")), "Read the tables directly, or store the inner views as tables"),
-        _ if joins >= 10 => (format!("It orders {}.", text::counted(joins, "join")), "Store a part of the joins in a temporary table"),
-        _ => ("The query is small, so it waited for the compile lock or the metastore.".to_owned(), "See who holds the lock with hivetune top"),
+        _ if partitions >= 500 => (
+            format!("It fetches {} and their statistics.", text::counted(partitions, "partition")),
+            "Filter the partition columns, or merge the partitions",
+        ),
+        _ if views >= 5 => (
+            format!("It expands {}.", text::counted(views, "view")),
+            "Read the tables directly, or store the inner views as tables",
+        ),
+        _ if joins >= 10 => {
+            (format!("It orders {}.", text::counted(joins, "join")), "Store a part of the joins in a temporary table")
+        }
+        _ => (
+            "The query is small, so it waited for the compile lock or the metastore.".to_owned(),
+            "See who holds the lock with hivetune top",
+        ),
     };
-    let longer = case.run.as_ref().filter(|run| run.seconds < 2.0 * case.compile_seconds).map_or("", |_| " That is most of a run's time.");
+    let longer = case
+        .run
+        .as_ref()
+        .filter(|run| run.seconds < 2.0 * case.compile_seconds)
+        .map_or("", |_| " That is most of a run's time.");
     let severity = if case.compile_seconds >= VERY_SLOW_SECONDS { Severity::Medium } else { Severity::Low };
     let finding = Finding::new(severity, 0, format!("compiling took {}", text::seconds(case.compile_seconds)));
-    Findings::from_iter((case.compile_seconds > SLOW_SECONDS).then(|| finding.detail(format!("{cause}{longer}")).fix(Fix::advice(advice, Safety::SameRows))))
+    Findings::from_iter(
+        (case.compile_seconds > SLOW_SECONDS)
+            .then(|| finding.detail(format!("{cause}{longer}")).fix(Fix::advice(advice, Safety::SameRows))),
+    )
 }

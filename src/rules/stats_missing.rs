@@ -1,8 +1,7 @@
-use crate::plan::Operator;
-use super::{Fix, Safety};
-use super::{Context, Finding, Findings, Rule, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::case::Read;
 use crate::catalog::Storage;
+use crate::plan::Operator;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -21,11 +20,12 @@ fn check(context: &Context) -> Findings {
         let lacking = sampled.iter().filter(|(_, storage)| !storage.has_row_count()).count();
         let name = &read.table.name;
         let joins = context.joins_fed_by(name);
-        let (severity, effect) = match joins.iter().any(|&join| context.plan.is_shuffle_join(&context.plan.operators[join])) {
-            true => (Severity::High, "Hive guesses its size, and shuffles it into a join."),
-            false if !joins.is_empty() => (Severity::Medium, "Hive plans its joins on a guess."),
-            false => (Severity::Low, "Hive sizes the job on a guess."),
-        };
+        let (severity, effect) =
+            match joins.iter().any(|&join| context.plan.is_shuffle_join(&context.plan.operators[join])) {
+                true => (Severity::High, "Hive guesses its size, and shuffles it into a join."),
+                false if !joins.is_empty() => (Severity::Medium, "Hive plans its joins on a guess."),
+                false => (Severity::Low, "Hive sizes the job on a guess."),
+            };
         let scope = match read.table.is_partitioned() {
             true => format!(" in {lacking} of the {} looked at", text::counted(sampled.len() as u64, "partition")),
             false => String::new(),
@@ -33,9 +33,14 @@ fn check(context: &Context) -> Findings {
         let size = read.bytes().map_or("of unknown size".to_owned(), text::bytes);
         let finding = context.about(name, severity, read.weight(), format!("{name} has no statistics{scope}"));
         let finding = finding.detail(format!("What is read of it is {size} on disk, with no row count. {effect}"));
-        (lacking > 0).then(|| finding.fix(context.analyze(&read, Storage::has_row_count)).load_job(context.analyze_after_load(read.table)))
+        (lacking > 0).then(|| {
+            finding.fix(context.analyze(&read, Storage::has_row_count)).load_job(context.analyze_after_load(read.table))
+        })
     };
-    let unknown = |scan: &Operator| scan.text("Statistics").is_some_and(|state| state.contains("Basic stats: NONE") || state.contains("Basic stats: PARTIAL"));
+    let unknown = |scan: &Operator| {
+        scan.text("Statistics")
+            .is_some_and(|state| state.contains("Basic stats: NONE") || state.contains("Basic stats: PARTIAL"))
+    };
     let from_plan = context.undescribed_scans().filter(|(_, scan, _)| unknown(scan)).map(|(index, scan, name)| {
         Finding::new(Severity::Medium, scan.bytes().unwrap_or(0), format!("{name} has no statistics, or only some"))
             .detail("The plan says so, and guesses its rows from file sizes.")

@@ -13,7 +13,11 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(context: &Context) -> Findings {
-    context.large_reads().filter(|read| !read.table.is_transactional()).filter_map(|read| finding(context, &read)).collect()
+    context
+        .large_reads()
+        .filter(|read| !read.table.is_transactional())
+        .filter_map(|read| finding(context, &read))
+        .collect()
 }
 
 fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
@@ -26,9 +30,16 @@ fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
         (false, true) => Severity::Low,
         _ => Severity::Medium,
     };
-    let message = format!("{name}: statistics describe {}, but {} is on disk", text::bytes(believed), text::bytes(found));
+    let message =
+        format!("{name}: statistics describe {}, but {} is on disk", text::bytes(believed), text::bytes(found));
     let place = partition.map(|partition| format!("Seen in {partition}. ")).unwrap_or_default();
     let finding = context.about(name, severity, believed.abs_diff(found), message);
-    let finding = finding.detail(format!("{place}Files were added or removed behind Hive's back, and it still marks the figures as accurate."));
-    Some(finding.fix(context.analyze(read, |storage| storage.disagreement().is_none())).load_job(context.analyze_after_load(read.table)))
+    let finding = finding.detail(format!(
+        "{place}Files were added or removed behind Hive's back, and it still marks the figures as accurate."
+    ));
+    Some(
+        finding
+            .fix(context.analyze(read, |storage| storage.disagreement().is_none()))
+            .load_job(context.analyze_after_load(read.table)),
+    )
 }

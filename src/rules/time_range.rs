@@ -43,6 +43,11 @@ impl<'a> Context<'a> {
         let position = usize::from(comparison.args.first()?.is_constant());
         let subject = subject(comparison.args.get(position)?, table)?;
         let day = |index: usize| self.days(filter, index, &subject);
+        // As text, a bare day sorts before its own midnight.
+        let is_timestamp = match &comparison.args[position].unwrapped().kind {
+            Kind::Cast(to) => to == "timestamp",
+            kind => matches!(kind, Kind::Name(_)) && table.column(&subject.column)?.base_type() == "timestamp",
+        };
         let (from, to) = match (comparison.operator()?, position) {
             ("=", _) => day(1 - position).map(|(first, last)| (Some(first), Some(last)))?,
             (">" | ">=", 0) | ("<" | "<=", 1) => (Some(day(1 - position)?.0), None),
@@ -50,7 +55,7 @@ impl<'a> Context<'a> {
             ("<", 0) | (">", 1) => match (day(1 - position)?, &comparison.args[1 - position].kind) {
                 // Before midnight means the day before.
                 ((Day::Fixed(first), _), Kind::Text(text))
-                    if text.len() <= DAY.len() || text.ends_with(" 00:00:00") =>
+                    if text.len() <= DAY.len() || (text.ends_with(" 00:00:00") && is_timestamp) =>
                 {
                     (None, first.pred_opt().map(Day::Fixed))
                 }

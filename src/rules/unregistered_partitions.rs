@@ -15,12 +15,21 @@ pub const RULE: Rule = Rule {
 
 fn check(context: &Context) -> Findings {
     let finding = |read: Read| {
-        let (name, folders) = (&read.table.name, read.table.unregistered.as_ref().filter(|folders| !folders.is_empty())?);
+        let (name, folders) =
+            (&read.table.name, read.table.unregistered.as_ref().filter(|folders| !folders.is_empty())?);
         let repair = format!("MSCK REPAIR TABLE {}", quote::table(name));
-        let message = format!("{name}: {} not in the metastore", text::counted(folders.len() as u64, "partition folder"));
+        let message =
+            format!("{name}: {} not in the metastore", text::counted(folders.len() as u64, "partition folder"));
         let finding = context.about(name, Severity::High, read.weight(), message);
-        let finding = finding.detail(format!("No query sees the rows in {}.", text::listed(folders, 3))).load_job(format!("{repair};"));
-        Some(finding.fix(Fix::maintenance(format!("Register the partitions of {name}"), vec![repair]).note("Queries then return their rows too.")))
+        let finding = finding
+            .detail(format!("No query sees the rows in {}.", text::listed(folders, 3)))
+            .load_job(format!("{repair};"));
+        Some(
+            finding.fix(
+                Fix::maintenance(format!("Register the partitions of {name}"), vec![repair])
+                    .note("Queries then return their rows too."),
+            ),
+        )
     };
     context.case.table_reads().filter_map(finding).collect()
 }

@@ -2,13 +2,14 @@
 
 use itertools::Itertools;
 
-use super::{Context, Fix};
+use super::{Context, Fix, Safety};
 use crate::case::Read;
 use crate::catalog::{Column, Storage, Table, partition};
 use crate::sql::quote;
 
 /// ANALYZE takes one partition or all of them. Past this many, one statement is the better deal.
 const MOST_SINGLE_PARTITIONS: usize = 100;
+pub const OVERWRITE_RISK: &str = "The rewrite replaces its files, and keeps only what the table's columns read from them. Nothing else may write there meanwhile.";
 pub const MERGE_SETTINGS: [&str; 3] = [
     "SET hive.merge.tezfiles=true",
     "SET hive.merge.smallfiles.avgsize=134217728",
@@ -81,19 +82,30 @@ pub fn merge_files(table: &Table, partitions: &[Option<&str>]) -> Fix {
             partitions.iter().map(|partition| format!("ALTER TABLE {} CONCATENATE", target(table, *partition)));
         return Fix::maintenance(format!("Concatenate the files of {}", table.name), statements.collect());
     }
-    let columns = table.columns.iter().map(|column| quote::name(&column.name)).join(", ");
-    let rewrite = |partition: &Option<&str>| {
-        let filter = partition.map(|name| format!(" WHERE {}", partition::predicate(table, &[name.to_owned()])));
-        format!(
-            "INSERT OVERWRITE TABLE {} SELECT {columns} FROM {}{}",
-            target(table, *partition),
-            target(table, None),
-            filter.unwrap_or_default()
-        )
-    };
+    let title = format!("Rewrite the small files of {}", table.name);
+    // Hive would write no such lines, and then skip rows in their place.
+    if ["skip.header.line.count", "skip.footer.line.count"].iter().any(|name| table.storage.number(name) > Some(0)) {
+        return Fix::advice(title, Safety::Maintenance).note("Its files have header or footer lines, so a rewrite by Hive would lose rows. Merge them in the job that loads them, or copy the table to ORC.");
+    }
+    let rewrite = |partition: &Option<&str>| overwrite_from_itself(table, *partition);
     // Hive would otherwise copy a bucketed table file by file.
     let regroup = table.buckets.map(|_| "SET hive.optimize.bucketingsorting=false");
     let statements = MERGE_SETTINGS.into_iter().chain(regroup).map(str::to_owned).chain(partitions.iter().map(rewrite));
-    Fix::maintenance(format!("Rewrite the small files of {}", table.name), statements.collect())
-        .note("Hive can't concatenate this kind of table. The rewrite replaces its files: nothing else may write there meanwhile.")
+    Fix::maintenance(title, statements.collect())
+        .note(format!("Hive can't concatenate this kind of table. {OVERWRITE_RISK}"))
+}
+
+pub fn overwrite_from_itself(table: &Table, partition: Option<&str>) -> String {
+    let columns = table.columns.iter().map(|column| quote::name(&column.name)).join(", ");
+    let filter = partition.map(|name| format!(" WHERE {}", partition::predicate(table, &[name.to_owned()])));
+    format!(
+        "INSERT OVERWRITE TABLE {} SELECT {columns} FROM {}{}",
+        target(table, partition),
+        target(table, None),
+        filter.unwrap_or_default()
+    )
+}
+
+pub fn allow_compaction(table: &Table) -> String {
+    format!("ALTER TABLE {} SET TBLPROPERTIES ('no_auto_compaction'='false');", target(table, None))
 }

@@ -71,7 +71,7 @@ fn site_xml(home: &Path, instance: &Instance) -> Result<String> {
         ensure!(!fixed, "the sandbox sets {key} itself, to stay on loopback; leave it out");
         settings.insert(key, value);
     }
-    let escape = |text: &str| text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let escape = html_escape::encode_text;
     let property =
         |(key, value)| format!("  <property><name>{}</name><value>{}</value></property>\n", escape(key), escape(value));
     Ok(format!("<configuration>\n{}</configuration>\n", settings.into_iter().map(property).collect::<String>()))

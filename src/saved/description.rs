@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
-use crate::catalog::{Table, describe};
+use crate::catalog::{Table, describe, partition};
 
 /// Stands in for a name that the output does not give.
 pub const UNNAMED: &str = "(unnamed table)";
@@ -51,12 +51,8 @@ pub fn add(tables: &mut Vec<Table>, text: &str) {
         &rows,
     );
     let partition = field("Partition Value:").map(|values| {
-        table
-            .partition_columns
-            .iter()
-            .zip(values.trim_matches(['[', ']']).split(", "))
-            .map(|(column, value)| format!("{}={value}", column.name))
-            .join("/")
+        let columns = table.partition_columns.iter().map(|column| column.name.as_str());
+        partition::name(columns.zip(values.trim_matches(['[', ']']).split(", ")))
     });
     table.partitions.extend(partition.iter().map(|name| (name.clone(), table.storage.clone())));
     match tables.iter_mut().find(|known| known.name == table.name) {

@@ -56,7 +56,7 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
             },
         }
     }
-    let printed = outputs.iter().map(|output| describe::without_secrets(output.text.trim_end())).join("\n\n");
+    let printed = outputs.iter().map(|output| crate::secrets::hidden_in_output(output.text.trim_end())).join("\n\n");
     let count = plans.len().max(dependencies.len()).max(1);
     let (mut plans, mut dependencies) = (plans.into_iter(), dependencies.into_iter());
     let case = |_| {

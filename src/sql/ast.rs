@@ -17,8 +17,11 @@ pub struct Branch {
 }
 
 /// Where an INSERT or CREATE TABLE AS puts its rows.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Target {
+    /// From INSERT to the query; of CREATE TABLE AS, the first word.
+    pub span: Span,
+    pub is_directory: bool,
     /// Empty for a directory or a new table.
     pub table: Vec<String>,
     /// Partition columns that the statement gives a fixed value.
@@ -269,6 +272,11 @@ impl Expr {
             && self.function().is_some_and(|name| AGGREGATES.contains(&name) || name.starts_with("regr_"))
     }
 
+    /// `count(DISTINCT a)` and its like.
+    pub fn is_distinct(&self) -> bool {
+        self.is_aggregate() && matches!(self.kind, Kind::Call { distinct: true, .. })
+    }
+
     /// Whether its value follows from one input row alone.
     pub fn is_row_local(&self) -> bool {
         let random = |expr: &Expr| expr.function().is_some_and(|name| RANDOM_FUNCTIONS.contains(&name));
@@ -356,6 +364,11 @@ impl Select {
         self.from.as_ref().map_or(&[], |from| &from.sources)
     }
 
+    /// The item that `ORDER BY 1` and its like mean.
+    pub fn item_at(&self, position: &str) -> Option<&Item> {
+        self.items.get(position.parse::<usize>().ok()?.checked_sub(1)?)
+    }
+
     pub fn group_keys(&self) -> &[Expr] {
         self.group_by.as_ref().map_or(&[], |clause| &clause.exprs)
     }
@@ -386,6 +399,13 @@ impl Source {
     /// The parts of ON that must all hold.
     pub fn conjuncts(&self) -> Vec<&Expr> {
         self.on.iter().flat_map(|on| on.split("and")).collect()
+    }
+}
+
+impl Branch {
+    /// Whether a reader can tell the order of its rows. A table has none.
+    pub fn keeps_order(&self) -> bool {
+        self.target.as_ref().is_none_or(|target| target.is_directory)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::ast::{Expr, Kind};
+use super::ast::{Expr, Item, Kind};
 use super::edit::Edit;
 use super::model::Block;
 use super::reshape::{fresh_name, from_and_where};
@@ -69,6 +69,21 @@ impl<'a> Lift<'a> {
         if self.columns.is_empty() { "1 AS one".to_owned() } else { self.columns.iter().map(item).join(", ") }
     }
 
+    /// After the select list, a name without its qualifier may mean an item of that name and not the column.
+    fn would_mean_an_alias(&self, expr: &Expr, bare: &str) -> bool {
+        let Block { select, query, .. } = self.block;
+        let later = query.order_by.iter().flat_map(|clause| &clause.exprs).chain(&select.having);
+        let mut around = later.flat_map(Expr::walk).filter(|outer| outer.span.contains(expr.span)).peekable();
+        let shadows = |item: &Item| {
+            item.alias.as_deref().map(quote::name).as_deref() == Some(bare)
+                && self.identity(&item.expr) != self.identity(expr)
+        };
+        expr.span.of(self.block.text) != bare
+            && select.items.iter().any(shadows)
+            && around.peek().is_some()
+            && !around.any(Expr::is_aggregate)
+    }
+
     /// The edits outside the subquery. The result's columns keep their names.
     pub fn replace(&mut self, mut replacement: impl FnMut(&mut Lift<'a>, &Expr) -> Replacement) -> Option<Vec<Edit>> {
         let (block, mut edits) = (self.block, Vec::new());
@@ -94,11 +109,10 @@ impl<'a> Lift<'a> {
         while let Some(expr) = pending.pop() {
             match (replacement(self, expr).ok()?, &expr.kind) {
                 (Some(text), _) => {
-                    // A proof compares the ORDER BY's words, since a checksum can't see it.
-                    let in_order =
-                        order.iter().any(|key| key.span.start <= expr.span.start && expr.span.end <= key.span.end);
+                    // A proof compares the ORDER BY's keys, since a checksum can't see it.
+                    let in_order = order.iter().any(|key| key.span.contains(expr.span));
                     let renamed = expr.column().map(quote::name) != Some(text.clone());
-                    if in_order && renamed {
+                    if (in_order && renamed) || self.would_mean_an_alias(expr, &text) {
                         return None;
                     }
                     let unnamed =

@@ -35,6 +35,10 @@ impl Span {
         Span::new(self.start, last.end)
     }
 
+    pub fn contains(self, inner: Span) -> bool {
+        self.start <= inner.start && inner.end <= self.end
+    }
+
     pub fn of(self, text: &str) -> &str {
         text.get(self.start..self.end).unwrap_or_default()
     }

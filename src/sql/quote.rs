@@ -1,6 +1,6 @@
 //! Names and values, written so that Hive reads them as nothing else.
 
-use super::token::is_word;
+use super::token::{Kind, is_word, tokens};
 use crate::text;
 
 /// Words that Hive, in some version, does not take as a bare name.
@@ -23,6 +23,12 @@ pub fn name(name: &str) -> String {
     if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
+/// A name as written, as Hive keeps it.
+pub fn bare(written: &str) -> String {
+    let quoted = written.strip_prefix('`').map(|rest| rest.strip_suffix('`').unwrap_or(rest).replace("``", "`"));
+    quoted.as_deref().unwrap_or(written).to_lowercase()
+}
+
 /// `database.table`. Hive allows no dot within either part.
 pub fn table(qualified: &str) -> String {
     qualified.splitn(2, '.').map(name).collect::<Vec<_>>().join(".")
@@ -39,6 +45,23 @@ pub fn string(value: &str) -> String {
         }
     }
     literal + "'"
+}
+
+/// A script that means the same with no control character in it, such as the Ctrl+A that parts Hive's fields.
+pub fn printable_script(script: &str) -> String {
+    let mut printable = String::new();
+    for token in tokens(script) {
+        let mut escaped = false;
+        for c in token.text.chars() {
+            match c {
+                _ if c == '\n' || c == '\t' || !text::is_unsafe(c) => printable.push(c),
+                _ if token.kind == Kind::Space => printable.push(' '),
+                _ => printable += &format!("{}u{:04x}", if escaped { "" } else { "\\" }, u32::from(c)),
+            }
+            escaped = c == '\\' && !escaped;
+        }
+    }
+    printable
 }
 
 /// A value that Hive printed, as a literal of its type.
@@ -87,7 +110,11 @@ pub fn unquote(literal: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::sql::token::{Kind, tokens};
+
+    #[test]
+    fn control_characters_are_spelled_out() {
+        assert_eq!(printable_script("split(a,\x0c'\x01\\\x02\\\\\x03')\n"), "split(a, '\\u0001\\u0002\\\\\\u0003')\n");
+    }
 
     #[test]
     fn odd_names_get_backticks() {

@@ -109,7 +109,7 @@ pub fn spell_out_stars(block: &Block, source: usize) -> Option<Vec<Edit>> {
 
 /// A name that the statement does not use yet.
 pub fn fresh_name(text: &str, wanted: &str) -> String {
-    let used: Vec<String> = significant(text).map(|token| token.text.trim_matches('`').to_lowercase()).collect();
+    let used: Vec<String> = significant(text).map(|token| quote::bare(token.text)).collect();
     let candidates = [wanted.to_owned()].into_iter().chain((2..).map(|number| format!("{wanted}{number}")));
     candidates.into_iter().find(|name| !used.contains(name)).unwrap_or_default()
 }

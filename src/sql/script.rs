@@ -10,6 +10,8 @@ use super::variables::{Expanded, Variables};
 pub struct Statement {
     /// In the script, without its semicolon or leading comments.
     pub span: Span,
+    /// Where it starts with the EXPLAIN that may stand before it.
+    pub opening: usize,
     pub sql: Expanded,
     pub class: Class,
 }
@@ -45,28 +47,27 @@ pub struct Script {
 impl Script {
     /// For tuning, where an EXPLAIN that the user wrote stands for the statement behind it.
     pub fn new(text: &str, variables: &Variables) -> Script {
-        let unwrapped =
-            split(text).into_iter().map(|span| Span::new(span.start + past_explain(span.of(text)), span.end));
-        Script::of(text, unwrapped, variables)
+        Script::of(text, past_explain, variables)
     }
 
     pub fn as_written(text: &str, variables: &Variables) -> Script {
-        Script::of(text, split(text).into_iter(), variables)
+        Script::of(text, |_| 0, variables)
     }
 
-    fn of(text: &str, spans: impl Iterator<Item = Span>, variables: &Variables) -> Script {
+    fn of(text: &str, skipped: fn(&str) -> usize, variables: &Variables) -> Script {
         let mut variables = variables.clone();
-        let read = |span| {
+        let read = |written: Span| {
+            let span = Span::new(written.start + skipped(written.of(text)), written.end);
             let substitutes = variables.get("hiveconf:hive.variable.substitute").is_none_or(|value| value != "false");
             let sql = Expanded::new(text, span, substitutes.then_some(&variables));
-            let statement = Statement { span, class: classify(&sql.text), sql };
+            let statement = Statement { span, opening: written.start, class: classify(&sql.text), sql };
             if let Some((key, value)) = statement.assignment() {
                 let name = if key.contains(':') { key.to_owned() } else { format!("hiveconf:{key}") };
                 variables.insert(name, value.to_owned());
             }
             statement
         };
-        Script { statements: spans.map(read).collect(), variables }
+        Script { statements: split(text).into_iter().map(read).collect(), variables }
     }
 
     /// The statements that have a plan, in order.

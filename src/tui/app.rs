@@ -125,6 +125,7 @@ impl App {
     }
 
     pub fn begin(&mut self) -> Result<()> {
+        self.name_missing_secrets();
         if self.session.revisions.is_empty() {
             self.offer_recovery();
             self.connect()?;
@@ -284,6 +285,19 @@ impl App {
         self.planning.due = None;
         self.lanes.iter().for_each(Lane::cancel);
         Ok(())
+    }
+
+    pub fn quit(&mut self) -> Result<()> {
+        let unsaved = (self.editor.text() != self.storing.saved_text && !self.storing.is_following())
+            .then_some("The script has changes that are not saved. Ctrl+S saves them.");
+        let running = self.task(super::lanes::LaneId::Runs).map(|_| "A statement is running, and will be cancelled.");
+        let reasons: Vec<_> =
+            unsaved.into_iter().chain(running).map(|reason| (reason.to_owned(), Role::Text)).collect();
+        if reasons.is_empty() {
+            self.ask(Request::Quit)
+        } else {
+            self.show(Page::prose("Quit?", reasons).on_yes(Scope::Consent, |app| app.ask(Request::Quit)))
+        }
     }
 
     pub fn ask(&mut self, request: Request) -> Result<()> {

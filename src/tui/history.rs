@@ -1,21 +1,43 @@
-//! Revisions: the list, the comparison of two, and the proof of one against another.
+//! Revisions: the list, the comparison of two, the proof of one against another, and notes on them.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::app::App;
+use super::app::{App, Pane};
 use super::keys::Scope;
 use super::lanes::LaneId;
 use super::page::{Page, wrapped};
 use super::theme::Role;
 use crate::case::Case;
-use crate::case::session::KeptProof;
+use crate::case::session::{KeptProof, Note};
 use crate::collect::proof_cost;
 use crate::proof::slice::Slice;
 use crate::proof::{Verdict, contrast, repeatable};
 use crate::{report, text};
 
 impl App {
+    pub fn ask_note(&mut self) -> Result<()> {
+        self.ensure_own()?;
+        self.case()?;
+        let finding = self.finding().filter(|_| self.focus == Pane::Findings);
+        let label = format!("Note on {}", finding.map_or("this revision", |finding| finding.rule));
+        let login = self.target.as_ref().and_then(|target| target.url.parameters.get("user").cloned());
+        let note = Note {
+            revision: self.session.current,
+            rule: finding.map(|finding| finding.rule.to_owned()),
+            table: finding.and_then(|finding| finding.table.clone()),
+            author: login.or(std::env::var("USER").ok()).unwrap_or_else(|| "unnamed".to_owned()),
+            text: String::new(),
+        };
+        self.ask_for(&label, "", move |app, text| {
+            ensure!(!text.is_empty(), "the note is empty");
+            app.session.notes.push(Note { text, ..note });
+            app.storing.changed();
+            app.say("Noted. h lists the notes.");
+            Ok(())
+        })
+    }
+
     pub fn show_revisions(&mut self) -> Result<()> {
         self.case()?;
         let selected = self.selected_revision();

@@ -1,14 +1,14 @@
-//! The keys that save, open and share, and the one that quits.
+//! The keys that save, open and share.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::app::{App, Pane, Request};
+use super::app::{App, Pane};
 use super::keys::Scope;
 use super::page::Page;
 use super::theme::Role;
-use crate::case::session::{Note, Session};
+use crate::case::session::Session;
 use crate::export::Export;
 use crate::report::document::Style;
 use crate::{files, saved, text};
@@ -144,40 +144,5 @@ impl App {
         self.planning.due = None;
         self.show_revision();
         self.focus(Pane::Plan)
-    }
-
-    pub fn ask_note(&mut self) -> Result<()> {
-        self.ensure_own()?;
-        self.case()?;
-        let finding = self.finding().filter(|_| self.focus == Pane::Findings);
-        let label = format!("Note on {}", finding.map_or("this revision", |finding| finding.rule));
-        let login = self.target.as_ref().and_then(|target| target.url.parameters.get("user").cloned());
-        let note = Note {
-            revision: self.session.current,
-            rule: finding.map(|finding| finding.rule.to_owned()),
-            table: finding.and_then(|finding| finding.table.clone()),
-            author: login.or(std::env::var("USER").ok()).unwrap_or_else(|| "unnamed".to_owned()),
-            text: String::new(),
-        };
-        self.ask_for(&label, "", move |app, text| {
-            ensure!(!text.is_empty(), "the note is empty");
-            app.session.notes.push(Note { text, ..note });
-            app.storing.changed();
-            app.say("Noted. h lists the notes.");
-            Ok(())
-        })
-    }
-
-    pub fn quit(&mut self) -> Result<()> {
-        let unsaved = (self.editor.text() != self.storing.saved_text && !self.storing.is_following())
-            .then_some("The script has changes that are not saved. Ctrl+S saves them.");
-        let running = self.task(super::lanes::LaneId::Runs).map(|_| "A statement is running, and will be cancelled.");
-        let reasons: Vec<_> =
-            unsaved.into_iter().chain(running).map(|reason| (reason.to_owned(), Role::Text)).collect();
-        if reasons.is_empty() {
-            self.ask(Request::Quit)
-        } else {
-            self.show(Page::prose("Quit?", reasons).on_yes(Scope::Consent, |app| app.ask(Request::Quit)))
-        }
     }
 }

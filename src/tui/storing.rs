@@ -14,6 +14,7 @@ use super::lanes::Reply;
 use super::page::Page;
 use super::recovery::Slot;
 use super::theme::Role;
+use crate::case::credentials;
 use crate::case::session::Session;
 use crate::export::Export;
 use crate::{files, text};
@@ -193,7 +194,7 @@ impl App {
         let unwanted = slot.clone();
         let page = page.on_yes(Scope::Confirm, move |app| {
             std::mem::replace(&mut app.storing.slot, slot.take()).into_iter().for_each(Slot::discard);
-            app.take_up(session)
+            app.take_up(credentials::restored(session, &app.storing.saved_text))
         });
         self.page = Some(page.or_else(Scope::Recovery, move |_| {
             unwanted.take().into_iter().for_each(Slot::discard);
@@ -213,6 +214,18 @@ impl App {
         self.show_revision();
         self.go_to_query();
         self.planning.hurry();
+        self.name_missing_secrets();
         self.focus(Pane::Findings)
+    }
+
+    pub fn name_missing_secrets(&mut self) {
+        let missing = crate::secrets::missing_from(self.editor.text());
+        if !missing.is_empty() && !self.storing.is_following() {
+            let notice = format!(
+                "Saved copies hold no credentials: put back the hidden value of {}.",
+                text::listed(&missing, 2)
+            );
+            self.message = Some((notice, Role::Medium));
+        }
     }
 }

@@ -48,7 +48,10 @@ fn leave() {
 
 /// By OSC 52, which reaches the user's own clipboard over SSH.
 pub fn copy(text: &str) -> Result<()> {
-    Ok(execute!(stdout(), crossterm::clipboard::CopyToClipboard::to_clipboard_from(crate::text::printable(text)))?)
+    Ok(execute!(
+        stdout(),
+        crossterm::clipboard::CopyToClipboard::to_clipboard_from(crate::sql::quote::printable_script(text))
+    )?)
 }
 
 pub async fn edit_outside(text: &str) -> Result<String> {

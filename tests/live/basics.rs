@@ -135,6 +135,17 @@ fn hot_keys_are_counted_through_views_under_the_querys_filters_and_within_the_li
 }
 
 #[test]
+fn a_credential_in_a_variable_reaches_neither_the_log_nor_the_case_file() {
+    let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
+    let [log, case] = ["log", "case"].map(|name| dir.path().join(name).display().to_string());
+    let script = "SET hivevar:db_pwd=hunter22; SELECT kind, count(*) FROM dim WHERE name <> '${db_pwd}' GROUP BY kind";
+    hive.check(script, &["--probe", "--debug-log", &log, "--save-case", &case]);
+    for written in [log, case].map(|path| std::fs::read_to_string(path).unwrap()) {
+        assert!(written.contains("name <> 'hidden'") && !written.contains("hunter22"), "{written}");
+    }
+}
+
+#[test]
 fn a_file_as_windows_saves_it_gives_the_same_report() {
     let hive = hive();
     let clean = "-- Ünïcode\nSELECT id\nFROM daily\nWHERE to_date(ts) = '2026-03-28';\n";
@@ -159,9 +170,14 @@ fn a_connection_that_breaks_at_any_step_ends_in_a_message_and_leaves_no_session(
     }
     let dying = Proxy::start(&hive.url, Fault::Cut, 6);
     support::run(&["sql", "-u", &dying.url, "-e", NAPPING]).assert_fails_with("lost the connection");
-    let stalled = Proxy::start(&hive.url, Fault::Stall, 5);
-    support::run(&["check", "-u", &format!("{};socketTimeout=2", stalled.url), "-e", "SELECT 1"])
-        .assert_fails_with("no answer in 2 s");
+    std::thread::scope(|scope| {
+        for reply in 0..12 {
+            let url = format!("{};socketTimeout=2", Proxy::start(&hive.url, Fault::Stall, reply).url);
+            scope.spawn(move || {
+                support::run(&["check", "-u", &url, "-e", "SELECT 1"]).assert_fails_with("no answer in 2 s")
+            });
+        }
+    });
     let slow = Proxy::start(&hive.url, Fault::Trickle, 0);
     assert_eq!(
         support::run(&["sql", "-u", &slow.url, "--format", "tsv", "-e", "SELECT max(k) AS k FROM dim"]).out,

@@ -24,6 +24,15 @@ fn every_spelling_of_a_partition_is_pruned() {
 }
 
 #[test]
+fn midnight_ends_the_day_before_only_for_a_timestamp() {
+    let hive = hive();
+    for (time, last) in [("ts", "2026-03-27"), ("date_format(ts, 'yyyy-MM-dd')", "2026-03-28")] {
+        let fixed = hive.check(&format!("SELECT id FROM daily WHERE {time} < '2026-03-28 00:00:00'"), &[]).fixed(RULE);
+        assert!(fixed.ends_with(&format!("dt <= '{last}'")), "{fixed}");
+    }
+}
+
+#[test]
 fn the_fix_is_withdrawn_where_partitions_do_not_follow_the_column() {
     let hive = hive();
     hive.sql(

@@ -79,8 +79,8 @@ fn a_table_by_load_date_goes_by_month_and_province() {
         )
         .json();
     assert_eq!(
-        json!([list(&many["layout"]["partition_by"]).len(), many["layout"]["sort_by"]]),
-        json!([1, ["customer"]])
+        json!([list(&many["layout"]["partition_by"]).len(), many["layout"]["sort_by"], many["layout"]["table"]]),
+        json!([1, ["customer"], "t.calls_tuned2"])
     );
 }
 

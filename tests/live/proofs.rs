@@ -50,7 +50,7 @@ fn the_checksum_sees_duplicates_nulls_and_complex_values_but_not_order_or_roundi
             &items.replace("k / 3 * 0.1D", "k * 0.1D / 3"),
             "WHERE id < 3000 DISTRIBUTE BY optional SORT BY f",
         )),
-        "same rows (3,000)",
+        "same rows (3,000), floats within rounding",
     );
     assert_shows(
         bench.prove(&query(&items.replace("optional", "nvl(optional, 0) AS optional"), "WHERE id < 3000")),
@@ -64,6 +64,16 @@ fn the_checksum_sees_duplicates_nulls_and_complex_values_but_not_order_or_roundi
     // Rows 0 and 3,100 are equal; row 3,001 repeats another, so only the counts of duplicates differ.
     assert_shows(bench.prove(&query(items, "WHERE id BETWEEN 1 AND 2999 OR id = 100 + 3000")), "same rows (3,000)");
     assert_shows(bench.prove(&query(items, "WHERE id BETWEEN 1 AND 2999 OR id = 1 + 3000")), "different rows");
+}
+
+#[test]
+fn floats_that_change_places_between_rows_are_different_rows() {
+    let hive = hive();
+    let query = |second: &str| format!("SELECT k * 1.0D AS a, {second} * 10.0D AS b FROM dim WHERE k IN (1, 2)");
+    let mut bench = Bench::open(&hive, &query("k"));
+    assert_shows(bench.prove(&query("(3 - k)")), "different rows");
+    let equal = bench.prove(&query("abs(k)"));
+    assert!(equal.contains("same rows (2)") && !equal.contains("rounding"), "{equal}");
 }
 
 #[test]
@@ -112,6 +122,18 @@ fn tune_keeps_no_fix_that_gains_nothing_and_labels_a_slice() {
     assert_eq!(sliced["queries"][0]["steps"][0]["proof"]["slice"], "3 of 10 partitions of t.daily");
 
     hive.sql("SET hive.stats.autogather=false; CREATE TABLE unowned STORED AS ORC AS SELECT * FROM dim");
+    hive.run(
+        "tune",
+        &[
+            "--min-bytes",
+            "0",
+            "--slice",
+            "--allow-maintenance",
+            "-e",
+            "SELECT count(name) FROM fact JOIN unowned USING (k)",
+        ],
+    )
+    .assert_fails_with("no slice can be taken");
     let denied = tune("SELECT count(name) FROM fact JOIN unowned USING (k)", &["--read-only", "--allow-maintenance"]);
     assert!(
         list(&denied["queries"][0]["steps"]).is_empty()

@@ -4,6 +4,8 @@ use crate::hive::hive;
 use crate::support::list;
 
 const PROBE: &[&str] = &["--probe"];
+const OWN_AGGREGATE: &str =
+    "CREATE TEMPORARY FUNCTION tally AS 'org.apache.hadoop.hive.ql.udf.generic.GenericUDAFCount';";
 const SHUFFLED: &str = "SET hive.auto.convert.join=false;";
 
 #[test]
@@ -95,6 +97,8 @@ fn count_distinct_gets_two_stages() {
         hive.assert_fixed(rule, &format!("SET hive.optimize.countdistinct=false;\nSELECT count(DISTINCT optional), count(*) AS n, max(amount)\nFROM fact\nWHERE {filter}"), &[]);
     }
     hive.assert_quiet(rule, "SELECT count(DISTINCT optional) FROM fact", &[]);
+    let own = hive.check(&format!("{OWN_AGGREGATE} SELECT count(DISTINCT k), tally(k) FROM fact"), &[]);
+    assert!(own.finding(rule)["fixes"][0]["script"].is_null());
 }
 
 #[test]
@@ -109,11 +113,17 @@ fn work_for_a_single_task_is_spread() {
     hive.assert_quiet("global-order-by", &limited, &[]);
     let sorted = hive.check("CREATE TABLE never AS SELECT id FROM fact ORDER BY id", &[]).fixed("global-order-by");
     hive.assert_quiet("global-order-by", &sorted, &[]);
+    let export = hive.check("INSERT OVERWRITE DIRECTORY '/tmp/never' SELECT id FROM fact ORDER BY id", &[]);
+    assert!(list(&export.finding("global-order-by")["fixes"]).iter().all(|fix| fix["safety"] == "changes-rows"));
 
     assert!(
         hive.assert_fixed("fetch-task-scan", "SELECT id FROM fact WHERE scattered = 5", &[]).count("file_sink") > 0
     );
     hive.assert_quiet("fetch-task-scan", "SELECT id FROM fact LIMIT 5", &[]);
+    assert_eq!(
+        hive.check("USE t; EXPLAIN SELECT id FROM fact WHERE scattered = 5", &[]).fixed("fetch-task-scan"),
+        "USE t; SET hive.fetch.task.conversion=none;\nEXPLAIN SELECT id FROM fact WHERE scattered = 5"
+    );
 }
 
 #[test]
@@ -140,9 +150,15 @@ fn an_or_join_becomes_branches_that_count_a_double_match_once() {
     for query in [
         "SELECT f.id, d.name\nFROM fact f\nJOIN dim d ON f.optional = d.k OR f.k = d.k\nWHERE f.id < 300",
         "SELECT d.kind, f.k, count(*) AS n, max(d.k) FROM fact f, dim d WHERE f.id < 300 AND (f.optional = d.k OR f.k = d.k) GROUP BY d.kind, f.k ORDER BY d.kind",
+        &format!(
+            "{OWN_AGGREGATE} SELECT tally(f.id) AS n FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k WHERE f.id < 300"
+        ),
     ] {
         hive.assert_fixed(rule, query, &[]);
     }
+    let shadowed =
+        "SELECT CAST(f.id AS string) AS id FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k ORDER BY f.id";
+    assert!(hive.check(shadowed, &[]).finding(rule)["fixes"][0]["script"].is_null());
     assert!(hive.check("SELECT f.id FROM fact f LEFT JOIN dim d ON f.optional = d.k OR f.k = d.k", &[]).finding(rule)["fixes"][0]["script"].is_null());
     hive.assert_quiet(rule, "SELECT id FROM fact WHERE amount > (SELECT avg(amount) FROM fact)", &[]);
     hive.assert_quiet(rule, "SELECT id FROM fact WHERE k > (SELECT kind FROM dim WHERE k = 5)", &[]);

@@ -124,6 +124,10 @@ fn a_restriction_through_a_join_is_pruned_by_the_setting_or_by_bounds() {
     let bounded = hive.check(query, PROBE).finding(rule)["fixes"][1]["script"].as_str().unwrap().to_owned();
     assert_eq!(hive.assert_quiet(rule, &bounded, &[]).partitions_read(), 3);
     assert_eq!(hive.rows(query), hive.rows(&bounded));
+    // Bounds below the window would change its totals.
+    let running =
+        query.replace("daily", "(SELECT dt, sum(count(*)) OVER (ORDER BY dt DESC) AS k FROM daily GROUP BY dt)");
+    assert!(hive.check(&running, PROBE).finding(rule)["fixes"][1]["script"].is_null());
 }
 
 #[test]
@@ -174,6 +178,10 @@ fn small_files_are_merged_as_each_table_type_allows() {
         hive.assert_quiet("small-files", &query, &[]);
         assert_eq!(hive.rows(&query), rows);
     }
+    hive.sql("CREATE EXTERNAL TABLE headed (k int, name string) TBLPROPERTIES ('skip.header.line.count'='1')");
+    let folder = hive.folder("headed");
+    (0..=101).for_each(|file| write_rows(&folder.join(format!("rows{file}")), 2));
+    assert_eq!(hive.check("SELECT sum(k) FROM headed", &[]).statements("small-files"), "");
 }
 
 #[test]

@@ -108,3 +108,12 @@ fn a_colleague_follows_live_and_then_carries_on() {
     second.see("revision 2 of 2").press("h").see("first (revision 2").press("q").see("f fix");
     second.press("v").see("it took").press("\r").see("same rows (1)");
 }
+
+#[test]
+fn a_recovered_script_gets_its_credentials_back_from_its_file() {
+    let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
+    fs::write(dir.path().join("q.sql"), "SET hivevar:token=hunter22;\nSELECT '${token}'").unwrap();
+    let open = || Terminal::start(dir.path(), &["-u", &hive.url, "q.sql"], &[]);
+    open().see("revision 1 of 1").paste("-- mine\n").see("-- mine").signal("TERM").assert_ends_restored();
+    open().see("Take up the unfinished session?").see("token=hidden").press("\r1").see("token=hunter22").see("-- mine");
+}

@@ -3,7 +3,7 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::terminal::Terminal;
 use crate::support::{check_saved, fixture, in_project, list, run};
@@ -159,4 +159,21 @@ fn a_script_is_followed_however_it_is_saved() {
     }
     fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink(save("other.sql", "-- relinked"), &link)).unwrap();
     terminal.see("-- relinked");
+}
+
+#[test]
+fn a_plan_whose_operators_share_their_inputs_over_and_over_is_checked() {
+    let mut case: Value = serde_json::from_str(&recorded()).unwrap();
+    let operator =
+        |name: &str, inputs: &[usize]| json!({"name": name, "inputs": inputs, "attributes": {"alias": "_dummy_table"}});
+    let diamond = |top: usize| {
+        [
+            operator("Select Operator", &[top]),
+            operator("Select Operator", &[top]),
+            operator("Map Join Operator", &[top + 1, top + 2]),
+        ]
+    };
+    let operators = [operator("TableScan", &[])].into_iter().chain((0..60).flat_map(|level| diamond(3 * level)));
+    case["revisions"][0]["case"]["run"]["plan"]["operators"] = operators.collect();
+    assert_eq!(list(&check_saved(case.to_string().as_bytes()).json()["queries"][0]["plan"]["operators"]).len(), 181);
 }

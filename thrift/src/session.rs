@@ -58,9 +58,11 @@ impl Session {
 
     /// A port that speaks something else may stay silent, so a slow login has the port looked at meanwhile.
     async fn connect_to(url: &JdbcUrl) -> Result<Session, Error> {
-        let (login, slow) = (timeout(LOGIN_DEADLINE, Session::open(url)), tokio::time::sleep(SLOW_LOGIN));
+        let deadline = patience(url).unwrap_or(LOGIN_DEADLINE).min(LOGIN_DEADLINE);
+        let silent = |_| Err(Error::Disconnected(format!("the login got no answer in {} s", deadline.as_secs())));
+        let (login, slow) = (timeout(deadline, Session::open(url)), tokio::time::sleep(SLOW_LOGIN));
         tokio::select! {
-            outcome = login => match outcome.unwrap_or_else(|_| Err(Error::Disconnected("the login got no answer".to_owned()))) {
+            outcome = login => match outcome.unwrap_or_else(silent) {
                 Err(error @ (Error::Protocol(_) | Error::Disconnected(_) | Error::Unreachable { .. })) if !matches!(&error, Error::Unreachable { reason, .. } if reason.starts_with("no answer")) => {
                     Err(sniff::mismatch(url).await.unwrap_or(error))
                 }
@@ -71,13 +73,12 @@ impl Session {
     }
 
     async fn open(url: &JdbcUrl) -> Result<Session, Error> {
-        let patience = url
-            .parameter("socketTimeout")
-            .and_then(|seconds| seconds.parse().ok())
-            .filter(|&seconds| seconds > 0)
-            .map(Duration::from_secs);
-        let mut connection =
-            Connection { transport: Some(transport::open(url).await?), failure: None, sequence: 0, patience };
+        let mut connection = Connection {
+            transport: Some(transport::open(url).await?),
+            failure: None,
+            sequence: 0,
+            patience: patience(url),
+        };
         let request = wire::OpenSessionRequest {
             client_protocol: PROTOCOL,
             username: Some(url.user().to_owned()),
@@ -136,6 +137,10 @@ impl Session {
         let request = wire::SessionRequest { session: self.handle };
         let _: Result<wire::StatusReply, _> = self.connection.call("CloseSession", &request, CLOSE_DEADLINE).await;
     }
+}
+
+fn patience(url: &JdbcUrl) -> Option<Duration> {
+    url.parameter("socketTimeout")?.parse().ok().filter(|&seconds| seconds > 0).map(Duration::from_secs)
 }
 
 fn configuration(url: &JdbcUrl) -> BTreeMap<String, String> {

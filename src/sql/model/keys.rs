@@ -55,9 +55,7 @@ impl<'a> Block<'a> {
     /// The keys of GROUP BY, with positions such as `GROUP BY 1` followed.
     pub fn group_keys(&self) -> Vec<&'a Expr> {
         let follow = |key: &'a Expr| match &key.kind {
-            Kind::Number(position) => {
-                Some(&self.select.items.get(position.parse::<usize>().ok()?.checked_sub(1)?)?.expr)
-            }
+            Kind::Number(position) => Some(&self.select.item_at(position)?.expr),
             _ => Some(key),
         };
         self.select.group_keys().iter().filter_map(follow).collect()

@@ -171,10 +171,16 @@ impl Block<'_> {
         })
     }
 
+    /// Whether a condition in WHERE does no more than leave out rows of this source.
+    pub fn where_filters(&self, source: usize) -> bool {
+        !self.is_null_supplied(source, None) && !matches!(self.select.sources()[source].join, Join::Semi | Join::Anti)
+    }
+
     pub fn aggregates(&self) -> bool {
         let select = self.select;
         select.distinct
             || select.group_by.is_some()
+            || select.having.is_some()
             || select.items.iter().any(|item| item.expr.walk().any(Expr::is_aggregate))
     }
 }

@@ -154,11 +154,7 @@ impl<'a> Parser<'a> {
 
     fn name(&mut self) -> Parsed<String> {
         match self.peek(0).kind {
-            Kind::Word => Ok(self.take().text.to_lowercase()),
-            Kind::QuotedName => {
-                let quoted = &self.take().text[1..];
-                Ok(quoted.strip_suffix('`').unwrap_or(quoted).replace("``", "`").to_lowercase())
-            }
+            Kind::Word | Kind::QuotedName => Ok(super::quote::bare(self.take().text)),
             _ => self.stuck(),
         }
     }

@@ -6,8 +6,8 @@ use crate::sql::ast::{Branch, Target, Tree};
 impl Parser<'_> {
     pub(super) fn statement(&mut self) -> Parsed<Tree> {
         if self.eat("create") {
+            let target = Some(Target { span: self.since(self.tokens[0].span.start), ..Target::default() });
             self.skip_to_query()?;
-            let target = Some(Target { table: Vec::new(), static_partitions: Vec::new() });
             return Ok(Tree { with: None, branches: vec![Branch { target, query: self.query()? }] });
         }
         let with = self.with()?;
@@ -36,10 +36,10 @@ impl Parser<'_> {
     }
 
     fn target(&mut self) -> Parsed<Target> {
-        let mut target = Target { table: Vec::new(), static_partitions: Vec::new() };
+        let (start, mut target) = (self.start(), Target::default());
         if self.eat_any(&["insert overwrite local directory", "insert overwrite directory"]).is_some() {
             self.skip_until(&["select"]);
-            return Ok(target);
+            return Ok(Target { span: self.since(start), is_directory: true, ..target });
         }
         if self.eat_any(&["insert overwrite table", "insert into table", "insert into"]).is_none() {
             return self.stuck();
@@ -54,6 +54,6 @@ impl Parser<'_> {
         }
         self.eat("if not exists");
         self.optional_names()?;
-        Ok(target)
+        Ok(Target { span: self.since(start), ..target })
     }
 }

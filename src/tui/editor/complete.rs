@@ -61,7 +61,7 @@ pub fn suggest(text: &str, cursor: usize, database: &str, dictionary: &Dictionar
 const TABLE_OPENERS: [&str; 4] = ["from", "join", "table", "into"];
 
 fn name(token: &Token) -> String {
-    token.text.trim_matches('`').to_lowercase()
+    crate::sql::quote::bare(token.text)
 }
 
 /// Each table with the name that it goes by. From tokens, since a query being typed does not parse.

@@ -4,14 +4,27 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use crate::catalog::describe::is_secret;
-use crate::text;
+use crate::sql::variables::Variables;
+use crate::{secrets, text};
 
 struct DebugLog(File);
+
+static SECRET_VALUES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+/// Keeps a script's credentials out of the log. Once substituted, they no longer stand beside their names.
+pub fn withhold_secrets_of(script: &str, variables: &Variables) {
+    if log::max_level() >= log::LevelFilter::Debug {
+        let mut known = SECRET_VALUES.lock().unwrap_or_else(PoisonError::into_inner);
+        known.extend(secrets::values(script, variables));
+        known.sort();
+        known.dedup();
+    }
+}
 
 pub fn open(path: &Path) -> Result<()> {
     let file = File::options()
@@ -34,7 +47,9 @@ impl log::Log for DebugLog {
 
     fn log(&self, record: &log::Record) {
         if self.enabled(record.metadata()) {
-            let entry = Some(record.args().to_string()).filter(|entry| !is_secret(entry));
+            let known = SECRET_VALUES.lock().unwrap_or_else(PoisonError::into_inner);
+            let entry = Some(secrets::without_values(&record.args().to_string(), &known))
+                .filter(|entry| !secrets::is_secret(entry));
             let entry =
                 entry.map_or("sent a statement that may hold a secret".to_owned(), |entry| text::one_line(&entry));
             // A full disk must not stop the work.
