@@ -3,6 +3,7 @@ use itertools::Itertools;
 
 use super::time_range::{Day, TimeRange};
 use super::{Condition, Context, Finding, Findings, Fix, Rule, Safety};
+use crate::case::Read;
 use crate::case::probe::{Probe, ProbeResult};
 use crate::catalog::Table;
 use crate::catalog::calendar::Calendar;
@@ -32,6 +33,31 @@ struct Slack {
     after: Option<i64>,
 }
 
+/// A bound on the partitions: a filter's day, moved by so many days.
+struct Bound<'a> {
+    is_lower: bool,
+    day: &'a Day,
+    shift: i64,
+}
+
+impl Bound<'_> {
+    /// True where that can't be told.
+    fn admits(&self, calendar: &Calendar, partition: &str) -> bool {
+        let (Day::Fixed(day), Some(own)) = (self.day, calendar.first_day(partition)) else { return true };
+        let (own, bound) = (calendar.spell(own), calendar.spell(*day + TimeDelta::days(self.shift)));
+        if self.is_lower { own >= bound } else { own <= bound }
+    }
+
+    fn sql(&self, calendar: &Calendar, references: &[String]) -> String {
+        let value = match self.day {
+            Day::Fixed(day) => calendar.literal(*day + TimeDelta::days(self.shift)),
+            Day::Computed(sql) if self.shift == 0 => calendar.computed(sql),
+            Day::Computed(sql) => calendar.computed(&format!("date_add({sql}, {})", self.shift)),
+        };
+        format!("{} {} {value}", calendar.key(references), if self.is_lower { ">=" } else { "<=" })
+    }
+}
+
 fn check(context: &Context) -> Findings {
     (0..context.model.scans.len()).filter_map(|scan| derive(context, scan)).collect()
 }
@@ -45,74 +71,61 @@ pub(super) fn derive(context: &Context, scan: usize) -> Option<Finding> {
     }
     let ranges: Vec<TimeRange> =
         context.model.filters_on(scan).filter_map(|filter| context.time_range(filter)).collect();
-    let by_column = ranges
-        .iter()
-        .map(|range| &range.time)
-        .unique()
-        .map(|time| ranges.iter().filter(|range| range.time == *time).collect_vec());
-    by_column.into_iter().find_map(|ranges| {
-        let probe = drift_probe(table, calendar, ranges[0]);
-        let result = context.ask(&probe);
-        let slack = result.map_or(Slack { before: Some(0), after: Some(0) }, slack);
-        let lower = ranges.iter().filter_map(|range| Some((">=", range.from.as_ref()?, -slack.before?)));
-        let bounds: Vec<_> =
-            lower.chain(ranges.iter().filter_map(|range| Some(("<=", range.to.as_ref()?, slack.after?)))).collect();
-        let within = |partition: &&String| {
-            let spelled = calendar.first_day(partition).map(|day| calendar.spell(day));
-            bounds.iter().all(|(operator, day, shift)| match (day, &spelled) {
-                (Day::Fixed(day), Some(spelled)) if *operator == ">=" => {
-                    *spelled >= calendar.spell(*day + TimeDelta::days(*shift))
-                }
-                (Day::Fixed(day), Some(spelled)) => *spelled <= calendar.spell(*day + TimeDelta::days(*shift)),
-                _ => true,
-            })
-        };
-        let (all, needed) = (read.partitions.len(), read.partitions.iter().filter(within).count());
-        let computed = bounds.iter().any(|(_, day, _)| matches!(day, Day::Computed(_)));
-        if all < 2 || (needed == all && !computed) {
-            return None;
-        }
-        let predicates = |references: &[String]| {
-            let value = |day: &Day, shift: i64| match day {
-                Day::Fixed(day) => calendar.literal(*day + TimeDelta::days(shift)),
-                Day::Computed(sql) if shift == 0 => calendar.computed(sql),
-                Day::Computed(sql) => calendar.computed(&format!("date_add({sql}, {shift})")),
-            };
-            bounds
-                .iter()
-                .map(|(operator, day, shift)| format!("{} {operator} {}", calendar.key(references), value(day, *shift)))
-                .unique()
-                .collect_vec()
-        };
-        let (name, column) = (calendar.name(), &ranges[0].column);
-        let mut fix = Fix::edit(
-            format!("Add {}", predicates(&calendar.references("")).join(" AND ")),
-            Safety::Conditional,
-            place(context, scan, calendar, &ranges, predicates),
-        );
-        fix.condition = Some(Condition {
-            fact: fact(&name, column, slack),
-            probe,
-            held_on: result.map(|result| result.coverage.clone()),
-        });
-        fix.note = slack.after.is_none().then(|| {
-            format!("Some rows land in a later {name} than their {column}, so an upper bound would lose them.")
-        });
-        let cost = (read.weight() as f64 * if computed { 0.9 } else { 1.0 - needed as f64 / all as f64 }) as u64;
-        let total = table.partition_count().unwrap_or(all as u64);
-        let message = format!(
-            "{}: reads {} of {}; the filter is on {column}, not {name}",
-            table.name,
-            text::grouped(all as u64),
-            text::counted(total, "partition")
-        );
-        let would_do = if computed { "only those days".to_owned() } else { text::counted(needed as u64, "partition") };
-        let finding = context.about(&table.name, context.severity_of(cost), cost, message);
-        let finding = finding.detail(format!(
-            "Hive can't prune by {column}. With a matching filter on {name} it would read {would_do}."
-        ));
-        Some(finding.at(context.site(ranges[0].filter.block, ranges[0].filter.span)).fix(fix))
+    ranges.iter().map(|range| &range.time).unique().find_map(|time| {
+        finding(context, scan, &read, calendar, &ranges.iter().filter(|range| range.time == *time).collect_vec())
     })
+}
+
+/// For the filters on one time column.
+fn finding(context: &Context, scan: usize, read: &Read, calendar: &Calendar, ranges: &[&TimeRange]) -> Option<Finding> {
+    let (table, probe) = (read.table, drift_probe(read.table, calendar, ranges[0]));
+    let result = context.ask(&probe);
+    let slack = result.map_or(Slack { before: Some(0), after: Some(0) }, slack);
+    let bounds = bounds(ranges, slack);
+    let needed =
+        read.partitions.iter().filter(|partition| bounds.iter().all(|bound| bound.admits(calendar, partition)));
+    let (all, needed) = (read.partitions.len(), needed.count());
+    let computed = bounds.iter().any(|bound| matches!(bound.day, Day::Computed(_)));
+    if all < 2 || (needed == all && !computed) {
+        return None;
+    }
+    let predicates =
+        |references: &[String]| bounds.iter().map(|bound| bound.sql(calendar, references)).unique().collect_vec();
+    let (name, column) = (calendar.name(), &ranges[0].column);
+    let mut fix = Fix::edit(
+        format!("Add {}", predicates(&calendar.references("")).join(" AND ")),
+        Safety::Conditional,
+        place(context, scan, calendar, ranges, predicates),
+    );
+    fix.condition = Some(Condition {
+        fact: fact(&name, column, slack),
+        probe,
+        held_on: result.map(|result| result.coverage.clone()),
+    });
+    fix.note = slack
+        .after
+        .is_none()
+        .then(|| format!("Some rows land in a later {name} than their {column}, so an upper bound would lose them."));
+    let cost = (read.weight() as f64 * if computed { 0.9 } else { 1.0 - needed as f64 / all as f64 }) as u64;
+    let total = table.partition_count().unwrap_or(all as u64);
+    let message = format!(
+        "{}: reads {} of {}; the filter is on {column}, not {name}",
+        table.name,
+        text::grouped(all as u64),
+        text::counted(total, "partition")
+    );
+    let would_do = if computed { "only those days".to_owned() } else { text::counted(needed as u64, "partition") };
+    let finding = context.about(&table.name, context.severity_of(cost), cost, message);
+    let finding = finding
+        .detail(format!("Hive can't prune by {column}. With a matching filter on {name} it would read {would_do}."));
+    Some(finding.at(context.site(ranges[0].filter.block, ranges[0].filter.span)).fix(fix))
+}
+
+fn bounds<'a>(ranges: &[&'a TimeRange], slack: Slack) -> Vec<Bound<'a>> {
+    let lower =
+        |range: &&'a TimeRange| Some(Bound { is_lower: true, day: range.from.as_ref()?, shift: -slack.before? });
+    let upper = |range: &&'a TimeRange| Some(Bound { is_lower: false, day: range.to.as_ref()?, shift: slack.after? });
+    ranges.iter().filter_map(lower).chain(ranges.iter().filter_map(upper)).collect()
 }
 
 fn fact(partition: &str, column: &str, slack: Slack) -> String {
@@ -168,7 +181,10 @@ fn place(
     let filter = ranges.last()?.filter;
     let block = &model.blocks[filter.block];
     let exposed = |bare: String| {
-        let is_it = |&column: &usize| matches!(model.trace_slot(filter.block, Slot { source: filter.source, column }).as_slice(), [only] if only.scan == scan && only.sql == bare);
+        let is_it = |&column: &usize| {
+            let traced = model.trace_slot(filter.block, Slot { source: filter.source, column });
+            matches!(traced.as_slice(), [only] if only.scan == scan && only.sql == bare)
+        };
         let columns = &block.inputs[filter.source].columns;
         (0..columns.len())
             .find(is_it)

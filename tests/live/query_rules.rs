@@ -97,7 +97,7 @@ fn count_distinct_gets_two_stages() {
         hive.assert_fixed(rule, &format!("SET hive.optimize.countdistinct=false;\nSELECT count(DISTINCT optional), count(*) AS n, max(amount)\nFROM fact\nWHERE {filter}"), &[]);
     }
     hive.assert_quiet(rule, "SELECT count(DISTINCT optional) FROM fact", &[]);
-    let own = hive.check(&format!("{OWN_AGGREGATE} SELECT count(DISTINCT k), tally(k) FROM fact"), &[]);
+    let own = hive.check(&format!("{OWN_AGGREGATE} SET hive.optimize.countdistinct=false; SELECT count(DISTINCT k), tally(k), max(id) FROM fact"), &[]);
     assert!(own.finding(rule)["fixes"][0]["script"].is_null());
 }
 
