@@ -132,7 +132,8 @@ pub fn probes(case: &Case, model: &Model) -> Vec<KeyProbe> {
         true => from_plan(case),
         false => model.keys.iter().map(|key| KeyProbe::of(model, key)).collect(),
     };
-    all.into_iter().unique_by(|key| key.probe.sql()).collect()
+    let has_rows = |key: &KeyProbe| case.read_of(&key.probe.table).and_then(|read| read.partitions_read()) != Some(0);
+    all.into_iter().filter(has_rows).unique_by(|key| key.probe.sql()).collect()
 }
 
 /// Where the parser can't follow, the plan still tells the keys, and the partitions stand in for the filters.

@@ -73,6 +73,11 @@ impl Case {
         self.parsed_script().queries().nth(self.query).cloned()
     }
 
+    /// Where the query starts, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.statement().map(|statement| crate::sql::position(&self.script, statement.span.start).0 + 1)
+    }
+
     /// The query's text, and that of each view that it reads.
     pub fn sql_texts(&self) -> Vec<String> {
         let views = self.reads.keys().filter_map(|name| self.tables.get(name)?.view_sql.clone());

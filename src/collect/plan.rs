@@ -6,7 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 use hiveserver2_thrift::Statement;
 
-use super::problem::is_unexplained;
+use super::problem::may_be_the_layouts;
 use super::{Collector, Problem};
 use crate::case::Case;
 use crate::case::settings::Settings;
@@ -65,23 +65,24 @@ impl Collector {
 
     /// Fails unless the server takes a query, with the statements before it.
     pub(super) async fn accepts(&mut self, text: &str, query: usize) -> Result<()> {
-        let (statement, _) = self.reach(text, query).await?;
+        let (script, statement, _) = self.reach(text, query).await?;
         let printed = self.explain_text("", &statement.sql.text, &Overlay::new(), None).await;
-        printed.map(drop).map_err(|error| Problem::locate(error, &statement, Some(1)))
+        printed.map(drop).map_err(|error| Problem::of_query(error, &script, &statement))
     }
 
     /// Gives the session the state that a script leaves before one of its queries.
-    async fn reach(&mut self, text: &str, query: usize) -> Result<(script::Statement, Variables)> {
+    async fn reach(&mut self, text: &str, query: usize) -> Result<(Script, script::Statement, Variables)> {
         let (script, variables) = self.substitute(text, query).await?;
         let statement =
             script.queries().nth(query).context("there is no query to plan; write a SELECT or an INSERT")?;
         self.link.enter(script.before(statement)).await?;
-        Ok((statement.clone(), variables))
+        let statement = statement.clone();
+        Ok((script, statement, variables))
     }
 
     /// A Case with only the plan and settings.
     async fn compile(&mut self, text: &str, query: usize) -> Result<Case> {
-        let (statement, variables) = self.reach(text, query).await?;
+        let (script, statement, variables) = self.reach(text, query).await?;
         let planned = self.explain(&statement.sql.text, &Overlay::new()).await;
         let compile_seconds = self.compile_seconds;
         let mut uses = self.target.init.iter().chain(&self.link.state).filter_map(|sql| database_used(sql));
@@ -91,7 +92,7 @@ impl Collector {
             variables,
             server_version: self.link.version.clone(),
             database: uses.next_back().unwrap_or_else(|| self.target.url.database.to_lowercase()),
-            plan: planned.map_err(|error| Problem::locate(error, &statement, Some(1)))?,
+            plan: planned.map_err(|error| Problem::of_query(error, &script, &statement))?,
             compile_seconds,
             settings: self.settings().await?,
             ..Case::default()
@@ -113,7 +114,7 @@ impl Collector {
                 !plan.vertices.is_empty()
                     && plan.cbo_skipped().is_some_and(|reason| reason.contains("check log") || reason.ends_with("CBO."))
             }
-            Err(error) => self.link.major_version() >= 4 && is_unexplained(error),
+            Err(error) => self.link.major_version() >= 4 && may_be_the_layouts(error),
         };
         if suspect && let Some(from_text) = self.explain_as_text(sql, overlay).await? {
             return Ok(from_text);

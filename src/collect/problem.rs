@@ -6,9 +6,13 @@ use std::sync::LazyLock;
 use hiveserver2_thrift::Error;
 use regex::Regex;
 
-use crate::sql::script::Statement;
+use crate::sql::script::{Script, Statement};
 use crate::sql::token::{significant, tokens};
-use crate::sql::{Span, position};
+use crate::sql::{Span, position, quote};
+
+const NO_SUCH_TABLE: i32 = 10_001;
+const CHECK_THE_NAME: &str = "; check the name, and the database (USE, or the URL)";
+const COMPILE_LOCK_TIMED_OUT: i32 = 10_308;
 
 static POSITION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\bline (\d+):(-?\d+) ").expect("a valid pattern"));
 static ERROR_NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\[Error \d+\]: ").expect("a valid pattern"));
@@ -38,10 +42,25 @@ impl Problem {
         let span = statement.sql.around(reported.or_else(named).or_else(first).unwrap_or_default());
         let message = POSITION.replace_all(&ERROR_NUMBER.replace(&rejection.message, ""), "").into_owned();
         let advice = match rejection.code {
-            Some(10001) => "; check the name, and the database (USE, or the URL)",
+            Some(NO_SUCH_TABLE) => CHECK_THE_NAME,
             _ => "",
         };
         Problem { message: message + advice, span }.into()
+    }
+
+    /// The same for a query that was planned, which may miss a table that its own script would have made.
+    pub fn of_query(error: anyhow::Error, script: &Script, query: &Statement) -> anyhow::Error {
+        let mut error = Problem::locate(error, query, Some(1));
+        if let Some(Problem { message, .. }) = error.downcast_mut()
+            && let Some(cause) = message.strip_suffix(CHECK_THE_NAME)
+            && let Some(table) = cause.rsplit(['\'', '.']).nth(1)
+            && script.before(query).any(|earlier| creates(&earlier.sql.text, table))
+        {
+            *message = format!(
+                "{cause}; the script creates it, and tuning runs no DDL. Create it first as a lasting table, or move its SELECT into a WITH clause"
+            );
+        }
+        error
     }
 
     /// Names the file, line and column in a Problem; other errors pass through.
@@ -56,6 +75,12 @@ impl Problem {
         let (line, column) = position(script, self.span.start);
         format!("line {}, column {}: {}", line + 1, column + 1, self.message)
     }
+}
+
+fn creates(sql: &str, table: &str) -> bool {
+    let opening: Vec<_> = significant(sql).take_while(|token| !token.is_any(&["as", "like", "("])).collect();
+    opening.first().is_some_and(|first| first.is("create"))
+        && opening.iter().any(|token| quote::bare(token.text) == table.to_lowercase())
 }
 
 /// Hive counts columns from 0, in UTF-16 units. Past the end means the last token.
@@ -88,7 +113,7 @@ pub fn is_fatal(error: &anyhow::Error) -> bool {
     error.downcast_ref::<Error>().is_some_and(|error| !matches!(error, Error::Server(_)))
 }
 
-/// A rejection with neither a place in the statement nor one of Hive's own error numbers.
-pub fn is_unexplained(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Server(rejection)) if !POSITION.is_match(&rejection.message) && !matches!(rejection.code, Some(10_000..20_000)))
+/// Whether another layout of EXPLAIN might succeed. Where the JSON one fails, its error can name any part of a valid query.
+pub fn may_be_the_layouts(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(Error::Server(rejection)) if !matches!(rejection.code, Some(NO_SUCH_TABLE | COMPILE_LOCK_TIMED_OUT)))
 }

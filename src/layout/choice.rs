@@ -7,8 +7,10 @@ use serde::Serialize;
 use super::Workload;
 use super::workload::{Demand, Subject, Wanted};
 use crate::case::Read;
+use crate::catalog::calendar;
 use crate::rules::Day;
 use crate::sql::quote;
+use crate::sql::token::significant;
 
 /// Past this the metastore, and each compile, slow down.
 const MOST_PARTITIONS: u64 = 10_000;
@@ -123,7 +125,7 @@ impl Part {
         let [from, to] = [from, to].map(|day| {
             day.as_ref().map(|day| match day {
                 Day::Fixed(day) => quote::string(&grain.spell(*day)),
-                Day::Computed(sql) => grain.of_sql(sql),
+                Day::Computed { sql, .. } => grain.of_sql(sql),
             })
         });
         let bounds = if from == to { vec![("=", from)] } else { vec![(">=", from), ("<=", to)] };
@@ -134,16 +136,17 @@ impl Part {
     }
 }
 
-/// A computed day is taken as so many days before the newest, by the first number in it.
+/// A computed day is taken as the date in it, or else the newest, moved by the first number in it.
 fn guess(day: &Day, newest: NaiveDate) -> NaiveDate {
-    match day {
-        Day::Fixed(day) => *day,
-        Day::Computed(sql) => {
-            let number =
-                crate::sql::token::significant(sql).find_map(|token| token.text.parse::<u16>().ok()).unwrap_or(0);
-            newest - TimeDelta::days(i64::from(number) * if sql.to_lowercase().contains("month") { 30 } else { 1 })
-        }
-    }
+    let sql = match day {
+        Day::Fixed(day) => return *day,
+        Day::Computed { expanded, .. } => expanded.to_lowercase(),
+    };
+    let named = significant(&sql).find_map(|token| calendar::parse(token.text.get(1..11)?, "yyyy-MM-dd"));
+    let number = significant(&sql).find_map(|token| token.text.trim_matches('\'').parse::<u16>().ok()).unwrap_or(0);
+    let days = TimeDelta::days(i64::from(number) * if sql.contains("month") { 30 } else { 1 });
+    let backwards = sql.contains("date_sub") || significant(&sql).any(|token| token.is("-"));
+    named.unwrap_or(newest) + if backwards { -days } else { days }
 }
 
 /// The ways to partition by one column, the coarsest first.

@@ -20,6 +20,9 @@ use crate::catalog::calendar::{self, Calendar};
 
 pub const DEFAULT_TARGET_BYTES: u64 = 1 << 30;
 
+/// Fewer than this are quick to open, however small.
+const MANY_FILES: u64 = 100;
+
 pub struct Workload<'a> {
     /// Of the whole table.
     pub survey: &'a Case,
@@ -37,6 +40,8 @@ pub struct Layout {
     pub partition_bytes: u64,
     pub files_per_partition: u64,
     pub extra_bytes: u64,
+    /// Whether the queries would gain enough to pay for the migration.
+    pub worthwhile: bool,
     pub reasons: Vec<String>,
     pub columns: Vec<ColumnUse>,
     pub queries: Vec<Prediction>,
@@ -54,6 +59,8 @@ pub struct ColumnUse {
 #[derive(Debug, Serialize)]
 pub struct Prediction {
     pub source: String,
+    /// Where the query starts, from 1.
+    pub line: Option<usize>,
     /// The size on disk of the partitions that it opens.
     pub bytes_now: Option<u64>,
     pub bytes_predicted: u64,
@@ -194,12 +201,20 @@ impl<'a> Workload<'a> {
         });
         let predict = |demand: &Demand| Prediction {
             source: demand.source.to_owned(),
+            line: demand.case.line(),
             bytes_now: demand.case.read_of(&table.name).and_then(|read| read.bytes()),
             bytes_predicted: choice.bytes_read(demand),
             column_share: demand.column_share,
             script: demand.edited(table, &new_name, &choice.parts),
             written: demand.case.script.clone(),
         };
+        let queries = self.demands.iter().map(predict).collect_vec();
+        let (now, then) = queries.iter().fold((0.0, 0.0), |(now, then), query| {
+            (now + query.bytes_now.unwrap_or(u64::MAX) as f64, then + query.bytes_predicted as f64)
+        });
+        let merges_files = read.files().is_some_and(|files| {
+            files >= MANY_FILES && files / 10 >= choice.partitions().saturating_mul(choice.files_per_partition())
+        });
         let migration =
             migration::Migration { table, new_name: &new_name, choice: &choice, version: self.survey.major_version() };
         Ok(Layout {
@@ -212,7 +227,8 @@ impl<'a> Workload<'a> {
             extra_bytes: choice.partition_bytes().saturating_mul(choice.partitions()),
             reasons: choice.reasons(self, &extents, target_bytes),
             columns: columns.filter(|used| used.filtered_by + used.joined_by > 0).collect(),
-            queries: self.demands.iter().map(predict).collect(),
+            worthwhile: then < now * choice::WORTHWHILE || merges_files,
+            queries,
             script: migration.script(),
             daily_load: migration.daily_load(),
             table: new_name,

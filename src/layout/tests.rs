@@ -104,3 +104,21 @@ fn a_load_names_every_partition_column_and_a_sample_is_not_dropped() {
     );
     assert_eq!(layout.queries[0].script, None);
 }
+
+#[test]
+fn a_range_by_variables_is_predicted_by_their_values() {
+    let query = |from: &str| {
+        format!("SET hivevar:day=2024-03-01; SELECT c2 FROM calls WHERE at >= {from} AND at <= '2024-03-09'")
+    };
+    let survey = warehouse(1_200, 280, 25 << 20, 34);
+    let predicted = |from| layout(&survey, &[&query(from)]).queries[0].bytes_predicted;
+    assert_eq!(predicted("'${day} 00:00:00'"), predicted("'2024-03-01'"));
+    assert_eq!(predicted("date_sub('${day}', 3)"), predicted("'2024-02-27'"));
+}
+
+#[test]
+fn a_layout_that_saves_nothing_is_not_worthwhile() {
+    let survey = warehouse(30, 1, 25 << 20, 34);
+    assert!(!layout(&survey, &["SELECT sum(c2) FROM calls WHERE c3 > 1"]).worthwhile);
+    assert!(layout(&warehouse(1_200, 280, 25 << 20, 34), &MONTHLY).worthwhile);
+}

@@ -52,7 +52,7 @@ fn query(checked @ Checked { source, case, analysis }: &Checked) -> Value {
     json!({
         "source": source,
         "number": case.query + 1,
-        "line": checked.line(),
+        "line": checked.case.line(),
         "cost": checked.cost(),
         "parsed": case.statement().map(|statement| crate::sql::parse::statement(&statement.sql.text).is_ok()),
         "sql": case.statement().map(|statement| statement.span.of(&case.script)),

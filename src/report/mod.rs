@@ -27,14 +27,9 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// Where the query starts, from 1.
-    pub fn line(&self) -> Option<usize> {
-        self.case.statement().map(|statement| crate::sql::position(&self.case.script, statement.span.start).0 + 1)
-    }
-
     /// `report.sql:3`
     pub fn place(&self) -> String {
-        self.line().map_or(self.source.clone(), |line| format!("{}:{line}", self.source))
+        self.case.line().map_or(self.source.clone(), |line| format!("{}:{line}", self.source))
     }
 
     /// The latest revision of each query of a session.

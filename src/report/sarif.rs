@@ -27,7 +27,7 @@ pub fn log(checked: &[Checked], regressions: Option<&[Regression]>, errors: &[St
                 _ => "note",
             };
             let line =
-                finding.span.map(|span| position(&own.case.script, span.start).0 + 1).or(own.line()).unwrap_or(1);
+                finding.span.map(|span| position(&own.case.script, span.start).0 + 1).or(own.case.line()).unwrap_or(1);
             let fix = finding.fixes.first().map(|fix| format!(" {}.", fix.describe())).unwrap_or_default();
             result(
                 finding.rule,

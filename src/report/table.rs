@@ -125,7 +125,9 @@ pub fn health(case: &Case, table: &Table, findings: &[Finding], width: usize) ->
             table.name,
             table.foreign_kind()
         );
-        return paragraph(&withheld, "", width);
+        let definition =
+            table.view_sql.as_ref().map(|sql| format!("\nRun this on the tables that it reads:\n{}\n", sql.trim()));
+        return paragraph(&withheld, "", width) + &definition.unwrap_or_default();
     };
     let mut out = format!("{}\n", table.name);
     out.extend(facts(case, &read).into_iter().map(|(name, value)| format!("  {name:11} {value}\n")));
@@ -157,6 +159,10 @@ pub fn layout(layout: &Layout, width: usize) -> String {
     out.extend(layout.columns.iter().map(|used| {
         format!("  {} filtered by {}, joined by {}\n", pad(&used.column, 24), used.filtered_by, used.joined_by)
     }));
+    if !layout.worthwhile {
+        let advice = "Keep the present layout: the best one found, below, would not have these queries open much less. `hivetune check` shows what they can gain as the table is.";
+        out += &format!("\n{}", paragraph(advice, "", width));
+    }
     out += &format!("\nProposed: {}\n", layout.table);
     let summary = format!(
         "{}, {partitioned}{sorted}: {} of {}, each in {}. It needs {} beside the old table.",
@@ -171,7 +177,7 @@ pub fn layout(layout: &Layout, width: usize) -> String {
         let now = query.bytes_now.map_or("?".to_owned(), bytes);
         out += &format!(
             "\n  {}: opens {now} now and {} then, and takes {} of the columns\n",
-            query.source,
+            query.line.map_or(query.source.clone(), |line| format!("{}:{line}", query.source)),
             bytes(query.bytes_predicted),
             percent(query.column_share)
         );

@@ -104,7 +104,7 @@ pub fn storage_summary(case: &Case, table: &Table) -> String {
     let each =
         size.zip(files).filter(|(_, files)| *files > 1).map(|(size, files)| format!(" of {}", bytes(size / files)));
     let column =
-        |(name, stats): (&String, &ColumnStats)| Some(format!("{name} has {} values", compact(stats.distinct?)));
+        |(name, stats): (&String, &ColumnStats)| Some(format!("{name} has about {} values", compact(stats.distinct?)));
     let parts = [
         Some(table.format().to_owned()).filter(|format| !format.is_empty()),
         size.map(bytes),

@@ -86,7 +86,7 @@ impl Tuned {
         (first.slice.is_none() || kept.len() == 1).then_some(total)
     }
 
-    fn text(&self) -> String {
+    fn text(&self, stopped: bool) -> String {
         let mut out = String::new();
         for (number, step) in self.steps.iter().enumerate() {
             out += &format!(
@@ -109,7 +109,7 @@ impl Tuned {
         let total = self.total();
         match &total {
             Some(total) => out += &format!("\nIn all: {}; {}\n", total.describe_time(), total.describe_rows()),
-            None if self.steps.is_empty() => out += "No fix was tried.\n",
+            None if self.steps.is_empty() && !stopped => out += "No fix was tried.\n",
             None => {}
         }
         if self.current.plan != self.original.plan {
@@ -160,8 +160,9 @@ pub(super) fn proof(proof: &Proof) -> Value {
 
 impl Tuning {
     pub fn text(&self) -> String {
-        let query =
-            |(number, query): (usize, &Tuned)| format!("{}, query {}\n{}", self.source, number + 1, query.text());
+        let query = |(number, query): (usize, &Tuned)| {
+            format!("{}, query {}\n{}", self.source, number + 1, query.text(self.stopped.is_some()))
+        };
         let mut out = self.queries.iter().enumerate().map(query).join("\n");
         out.extend(
             self.stopped

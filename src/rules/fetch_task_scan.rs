@@ -21,5 +21,5 @@ fn check(context: &Context) -> Findings {
         .detail(format!("There is no job: up to {} is filtered inside HiveServer2.", text::bytes(bytes)))
         .on(context.plan.of_kind(Kind::TableScan).next().map(|(index, _)| index))
         .fix(context.set("hive.fetch.task.conversion", "none"));
-    Findings::from_iter((filters && !plan.has_job() && context.matters(bytes)).then_some(finding))
+    Findings::from_iter((filters && bytes > 0 && !plan.has_job() && context.matters(bytes)).then_some(finding))
 }

@@ -68,7 +68,7 @@ fn finding(context: &Context, keys: &HotKeys, key: Option<&Key>) -> Option<Findi
     let message =
         format!("{} = {} holds {} of the rows of {}", keys.key, top.display(), text::percent(top.share), keys.table);
     let (severity, sentinel) = weigh(top);
-    let detail = format!(
+    let mut detail = format!(
         "{} reach one task of a shuffle join (counted on {}).{sentinel}",
         text::counted(top.rows, "row"),
         keys.coverage.describe()
@@ -78,6 +78,13 @@ fn finding(context: &Context, keys: &HotKeys, key: Option<&Key>) -> Option<Findi
     fix.note = fix.is_advice().then(|| {
         "This join can't be salted mechanically. Join the hot value in a UNION ALL branch of its own.".to_owned()
     });
+    let settings = &context.case.settings;
+    if !fix.is_advice() && ["mapred.reduce.tasks", "mapreduce.job.reduces"].iter().any(|key| settings.is(key, "1")) {
+        fix = fix.note("It gains nothing while the number of reducers is set to 1: change that first.");
+    }
+    if settings.is("hive.auto.convert.join", "false") {
+        detail += " Map joins, under which it would do no harm, are switched off by hive.auto.convert.join.";
+    }
     let setting = (context.case.settings.is("hive.execution.engine", "mr") && !keeps_null)
         .then(|| context.set("hive.optimize.skewjoin", "true"));
     let finding = context.about(

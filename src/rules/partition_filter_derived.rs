@@ -48,13 +48,21 @@ impl Bound<'_> {
         if self.is_lower { own >= bound } else { own <= bound }
     }
 
-    fn sql(&self, calendar: &Calendar, references: &[String]) -> String {
-        let value = match self.day {
+    fn value(&self, calendar: &Calendar) -> String {
+        match self.day {
             Day::Fixed(day) => calendar.literal(*day + TimeDelta::days(self.shift)),
-            Day::Computed(sql) if self.shift == 0 => calendar.computed(sql),
-            Day::Computed(sql) => calendar.computed(&format!("date_add({sql}, {})", self.shift)),
-        };
-        format!("{} {} {value}", calendar.key(references), if self.is_lower { ">=" } else { "<=" })
+            Day::Computed { sql, .. } if self.shift == 0 => calendar.computed(sql),
+            Day::Computed { sql, .. } => calendar.computed(&format!("date_add({sql}, {})", self.shift)),
+        }
+    }
+}
+
+fn predicates(bounds: &[Bound], calendar: &Calendar, references: &[String]) -> Vec<String> {
+    let tests = bounds.iter().map(|bound| (if bound.is_lower { ">=" } else { "<=" }, bound.value(calendar))).unique();
+    let key = calendar.key(references);
+    match tests.collect_vec().as_slice() {
+        [(_, from), (_, to)] if from == to => vec![format!("{key} = {from}")],
+        tests => tests.iter().map(|(operator, value)| format!("{key} {operator} {value}")).collect(),
     }
 }
 
@@ -85,12 +93,11 @@ fn finding(context: &Context, scan: usize, read: &Read, calendar: &Calendar, ran
     let needed =
         read.partitions.iter().filter(|partition| bounds.iter().all(|bound| bound.admits(calendar, partition)));
     let (all, needed) = (read.partitions.len(), needed.count());
-    let computed = bounds.iter().any(|bound| matches!(bound.day, Day::Computed(_)));
+    let computed = bounds.iter().any(|bound| matches!(bound.day, Day::Computed { .. }));
     if all < 2 || (needed == all && !computed) {
         return None;
     }
-    let predicates =
-        |references: &[String]| bounds.iter().map(|bound| bound.sql(calendar, references)).unique().collect_vec();
+    let predicates = |references: &[String]| predicates(&bounds, calendar, references);
     let (name, column) = (calendar.name(), &ranges[0].column);
     let mut fix = Fix::edit(
         format!("Add {}", predicates(&calendar.references("")).join(" AND ")),

@@ -1,6 +1,7 @@
 use itertools::Itertools;
 
 use super::pruning::has_subquery;
+use super::time_range::gives_a_date;
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::case::Read;
 use crate::catalog::calendar::{self, Calendar};
@@ -14,7 +15,7 @@ pub const RULE: Rule = Rule {
     summary: "A filter on a partition column prunes nothing, or everything.",
     why: "A date spelled otherwise than the partitions matches the wrong ones or none, with no error. A filter that also \
         depends on another column has to look at every partition.",
-    seen: "A date literal is not in the partitions' own format; or the plan keeps every partition although the filter names the \
+    seen: "A date, written or computed, is not in the partitions' own format; or the plan keeps every partition although the filter names the \
         column; or it keeps none. A function of the partition column alone prunes well, and is left alone.",
     safe: "Changes rows: respelling the date, or bracketing the OR, gives the rows that were most likely meant.",
     check,
@@ -52,7 +53,7 @@ fn finding(context: &Context, scan: usize) -> Option<Finding> {
             let written = first.span.of(context.model.blocks[*block].text);
             let editable = misspelled.iter().all(|(block, _, edit)| {
                 context.model.blocks[*block].view.is_none()
-                    && context.written(edit.span).is_some_and(|text| !text.contains("${"))
+                    && context.written(edit.span).is_some_and(|text| !text.contains("${") || edit.text.contains(text))
             });
             let script = context
                 .edited(misspelled.iter().map(|(.., edit)| edit.clone()).unique_by(|edit| edit.span))
@@ -113,7 +114,7 @@ fn finding(context: &Context, scan: usize) -> Option<Finding> {
     })
 }
 
-/// The date literals that are compared with the bare partition column, and are not in its format.
+/// The dates that are compared with the bare partition column, and are not in its format.
 fn respellings(
     context: &Context,
     scan: usize,
@@ -130,6 +131,16 @@ fn respellings(
         expr.operator().is_some_and(|operator| COMPARISONS.contains(&operator)) && expr.args.iter().any(is_column)
     });
     let respelled = |literal: &Expr| {
+        // Hive's date functions spell a day in one way only.
+        if literal.is_constant()
+            && gives_a_date(literal.unwrapped())
+            && ["yyyyMMdd", "yyyy/MM/dd"].contains(&calendar.pattern)
+        {
+            let own = &context.model.blocks[block];
+            let written =
+                own.site(literal.span).and_then(|span| context.written(span)).unwrap_or(literal.span.of(own.text));
+            return Some(Edit::replace(literal.span, calendar.computed(written)));
+        }
         let (Kind::Text(value) | Kind::Number(value)) = &literal.kind else { return None };
         let (pattern, day) = calendar::PATTERNS
             .iter()

@@ -12,7 +12,11 @@ use crate::sql::{Span, parse, quote};
 pub enum Day {
     Fixed(NaiveDate),
     /// SQL for a day that changes from run to run, as the user wrote it.
-    Computed(String),
+    Computed {
+        sql: String,
+        /// With its variables' values of today.
+        expanded: String,
+    },
 }
 
 /// Every row that passes the filter has its time on or between these days.
@@ -85,8 +89,8 @@ impl<'a> Context<'a> {
         };
         let Some(first) = first.filter(|_| !written.contains("${")) else {
             let is_date = first.is_some() || gives_a_date(value.unwrapped());
-            return (is_date && subject.pattern == DAY)
-                .then(|| (Day::Computed(written.clone()), Day::Computed(written)));
+            let day = Day::Computed { sql: written, expanded: value.span.of(&filter.sql).to_owned() };
+            return (is_date && subject.pattern == DAY).then(|| (day.clone(), day));
         };
         let next = match subject.pattern {
             DAY => first.checked_add_days(Days::new(1)),
@@ -106,7 +110,7 @@ impl<'a> Context<'a> {
     }
 }
 
-fn gives_a_date(value: &Expr) -> bool {
+pub(super) fn gives_a_date(value: &Expr) -> bool {
     const DATES: [&str; 10] = [
         "current_date",
         "current_timestamp",

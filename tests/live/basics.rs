@@ -45,6 +45,8 @@ fn errors_name_their_place_and_cause() {
     let check = |script| hive.run("check", &["-e", script]);
     check("-- é\nSET a=b;\nSELECT k,\n  FROM dim").assert_fails_with("line 3, column 9");
     check("SELECT 1 FROM t.nowhere").assert_fails_with("line 1, column 15: Table not found 'nowhere'; check the name");
+    check("CREATE TEMPORARY TABLE Few AS SELECT k FROM dim;\nSELECT * FROM t.few")
+        .assert_fails_with("line 2, column 15: Table not found 'few'; the script creates it");
     check("SELECT nope FROM dim").assert_fails_with("line 1, column 8");
     check("SELECT k FROM dim WHERE name = '${day}'").assert_fails_with("pass --hivevar day=VALUE");
     hive.run("check", &["--analyze", "-e", "SELECT assert_true(k < 5) FROM dim"]).assert_fails_with("ASSERT_TRUE");
@@ -61,6 +63,9 @@ fn a_query_is_planned_where_hive_fails_to_print_its_json() {
         let checked = hive.check(query, &["--analyze-with", method]);
         assert_eq!((checked.count("map_join"), &checked.json["run"]["rows"]), (1, &json!(7)), "{method}");
     }
+    // Here its error even has a place in the statement.
+    let latest = hive.check("SELECT k, count(*) FROM tagged WHERE tag = (SELECT max(tag) FROM tagged) GROUP BY k", &[]);
+    assert!(latest.count("group_by") > 0);
 }
 
 #[test]

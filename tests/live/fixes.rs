@@ -21,6 +21,12 @@ fn every_spelling_of_a_partition_is_pruned() {
         let query = format!("SELECT id FROM {table} WHERE ts >= '2026-03-31' AND ts < '2026-04-03'");
         assert_eq!(hive.assert_fixed(RULE, &query, PROBE).partitions_read(), partitions, "{table}");
     }
+    // A computed date is spelled with dashes, and so matches none of these partitions.
+    let rule = "partition-filter-unprunable";
+    let query = "SET hivevar:day=2026-03-29; SELECT id FROM compact WHERE dt = date_sub('${day}', 1)";
+    let fixed = hive.check(query, &[]).fixed(rule);
+    assert!(fixed.ends_with("dt = date_format(date_sub('${day}', 1), 'yyyyMMdd')"), "{fixed}");
+    assert_eq!((hive.assert_quiet(rule, &fixed, &[]).partitions_read(), hive.sql(&fixed).len()), (1, 200));
 }
 
 #[test]
