@@ -49,7 +49,7 @@ impl log::Log for DebugLog {
         if self.enabled(record.metadata()) {
             let known = SECRET_VALUES.lock().unwrap_or_else(PoisonError::into_inner);
             let entry = Some(secrets::without_values(&record.args().to_string(), &known))
-                .filter(|entry| !secrets::is_secret(entry));
+                .filter(|entry| !secrets::mentions_secret(entry));
             let entry =
                 entry.map_or("sent a statement that may hold a secret".to_owned(), |entry| text::one_line(&entry));
             // A full disk must not stop the work.

@@ -8,7 +8,7 @@ use regex::Regex;
 use crate::sql::edit::{self, Edit};
 use crate::sql::script::Script;
 use crate::sql::token::{Kind, significant};
-use crate::sql::variables::Variables;
+use crate::sql::variables::{Variables, full_name};
 use crate::sql::{Span, quote};
 use crate::text::pattern;
 
@@ -16,39 +16,63 @@ pub const HIDDEN: &str = "hidden";
 /// A shorter value, such as `false`, stands in many places where it is no secret.
 const SHORTEST_TRACED: usize = 6;
 
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?i)password|passwd|pwd|secret|token|credential|jaas|jdbc\.url|(?:access|account|api|private)[._-]?key")
+static SECRET_WORD: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?i)password|passwd|pwd|secret|token|credential|jaas|jdbc\.url|account\.key|(?:access|api|private)[._-]?key",
+    )
 });
-static URL_PASSWORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"://([^\s/:@'"]+):([^\s@'"]+)@"#));
+/// Patterns for LIKE and regular expressions have other characters there.
+static URL_PASSWORD: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"://([\w.~-]+):((?:[\w.~+/=!-]|%[[:xdigit:]]{2})+|\$\{[^}]+\})@"));
+static ONE_VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*\$\{([^}]+)\}$"));
 
-pub fn is_secret(name: &str) -> bool {
-    SECRET_NAME.is_match(name)
+/// A name, and where its value stands.
+type Place = (String, Span);
+
+pub fn mentions_secret(text: &str) -> bool {
+    SECRET_WORD.is_match(text)
 }
 
-/// Where a script holds a credential, with the name that it goes by: a SET, a table property, a URL or `!connect`.
-fn places(script: &str) -> Vec<(String, Span)> {
+pub fn is_secret(name: &str) -> bool {
+    mentions_secret(name) && !["_col", "_column", "_type"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// Tells the variables that are secret by their name, or that the script passes on under such a name.
+pub fn secret_variables(script: &str) -> impl Fn(&str) -> bool + use<> {
+    let passed = |(_, span): Place| Some(full_name(&ONE_VARIABLE.captures(span.of(script))?[1]));
+    let carriers = places_of(script, is_secret).into_iter().filter_map(passed).collect_vec();
+    move |name| {
+        is_secret(name)
+            || carriers.iter().any(|carrier| carrier == name || carrier.strip_prefix("hiveconf:") == Some(name))
+    }
+}
+
+/// Where a script holds a credential itself, and not a variable that stands for one.
+fn places(script: &str) -> Vec<Place> {
+    let mut places = places_of(script, secret_variables(script));
+    places.retain(|(_, span)| !ONE_VARIABLE.is_match(span.of(script)));
+    places
+}
+
+/// In a SET of one of these keys, a table property, a URL or `!connect`.
+fn places_of(script: &str, is_secret_key: impl Fn(&str) -> bool) -> Vec<Place> {
     let mut places = Vec::new();
     for statement in Script::as_written(script, &Variables::new()).statements {
         let (written, start) = (statement.span.of(script), statement.span.start);
         let mut add =
             |name: &str, from: usize, to: usize| places.push((name.to_owned(), Span::new(start + from, start + to)));
-        if let Some(((key, _), sign)) = statement.assignment().filter(|(key, _)| is_secret(key)).zip(written.find('='))
+        if let Some(((key, _), sign)) =
+            statement.assignment().filter(|(key, _)| is_secret_key(key)).zip(written.find('='))
         {
             add(key, sign + 1, written.len());
         } else if let Some(command) = ["!connect ", "!c "].iter().find(|command| written.starts_with(*command)) {
             add("!connect", command.len(), written.len());
         } else {
             for (name, sign, value) in significant(written).tuple_windows() {
-                if [name.kind, value.kind] == [Kind::String; 2]
-                    && sign.is("=")
-                    && is_secret(name.text)
-                    && value.text.len() > 2
-                {
-                    add(
-                        &quote::unquote(name.text),
-                        value.span.start + 1,
-                        value.span.start + value.text.floor_char_boundary(value.text.len() - 1),
-                    );
+                let is_property = [name.kind, value.kind] == [Kind::String; 2] && sign.is("=");
+                if is_property && is_secret(name.text) && value.text.len() > 2 {
+                    let closing_quote = value.span.start + value.text.floor_char_boundary(value.text.len() - 1);
+                    add(&quote::unquote(name.text), value.span.start + 1, closing_quote);
                 }
             }
             for url in URL_PASSWORD.captures_iter(written) {
@@ -75,7 +99,7 @@ pub fn missing_from(script: &str) -> Vec<String> {
 /// Puts back the values that another copy of the script still has.
 pub fn restored(script: &str, whole: &str) -> String {
     let mut known = places(whole);
-    let restore = |(name, span): (String, Span)| {
+    let restore = |(name, span): Place| {
         let (_, value) = known.remove(known.iter().position(|(other, _)| *other == name)?);
         (span.of(script) == HIDDEN).then(|| Edit::replace(span, value.of(whole)))
     };
@@ -86,13 +110,19 @@ pub fn restored(script: &str, whole: &str) -> String {
 /// The credentials themselves, which substitution carries into statements, plans and probes.
 pub fn values(script: &str, variables: &Variables) -> Vec<String> {
     let written = places(script).into_iter().map(|(_, span)| span.of(script));
+    let is_secret = secret_variables(script);
     let given = variables.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.as_str());
     let bare = written.chain(given).map(|value| value.trim().trim_matches(['\'', '"']));
     bare.filter(|value| value.len() >= SHORTEST_TRACED && *value != HIDDEN).map(str::to_owned).collect()
 }
 
 pub fn without_values(text: &str, values: &[String]) -> String {
-    values.iter().fold(text.to_owned(), |text, value| text.replace(value, HIDDEN))
+    // A plain word could also be a type or a column.
+    let hide = |text: String, value: &String| match value.chars().all(|c| c.is_ascii_lowercase() || c == '_') {
+        true => text.replace(&format!("'{value}'"), &format!("'{HIDDEN}'")),
+        false => text.replace(value, HIDDEN),
+    };
+    values.iter().fold(text.to_owned(), hide)
 }
 
 /// JDBC and Kafka tables keep their credentials among their parameters.
@@ -103,7 +133,9 @@ pub fn hidden_in_output(text: &str) -> String {
         .filter(|name| name.contains('.') && is_secret(name) && line.starts_with([' ', '\t']))
     {
         Some(name) => format!("\t{name}\t(hidden)\n"),
-        None if line.starts_with('{') && is_secret(line) => "(JSON, not shown: it may hold a credential)\n".to_owned(),
+        None if line.starts_with('{') && mentions_secret(line) => {
+            "(JSON, not shown: it may hold a credential)\n".to_owned()
+        }
         None => format!("{line}\n"),
     };
     text.lines().map(line).collect()
@@ -127,5 +159,20 @@ mod tests {
         assert_eq!(missing_from(&hidden).len(), 5);
         assert_eq!(restored(&format!("-- edited\n{hidden}"), SCRIPT), format!("-- edited\n{SCRIPT}"));
         assert_eq!(without_values("f('third3')", &values(SCRIPT, &Variables::new())), "f('hidden')");
+    }
+
+    #[test]
+    fn a_variable_that_carries_a_credential_is_one() {
+        let script = "SET hivevar:sk=abc123; SET fs.s3a.secret.key=${sk}; ADD JAR s3a://id:${hiveconf:given}@b/x.jar";
+        assert_eq!(hidden_in_script(script), script.replace("abc123", HIDDEN));
+        assert_eq!(restored(&hidden_in_script(script), script), script);
+        assert!(secret_variables(script)("hiveconf:given"));
+    }
+
+    #[test]
+    fn a_query_without_credentials_stays_as_it_is() {
+        let script = "SET hivevar:account_key=7; SET hivevar:token_col=t; SELECT regexp_extract(u, '://([^:]+):([^@]+)@', 1) FROM t WHERE u LIKE 'ftp://%:%@%'";
+        assert_eq!(hidden_in_script(script), script);
+        assert_eq!(without_values("'string' (type: string)", &["string".to_owned()]), "'hidden' (type: string)");
     }
 }

@@ -13,10 +13,11 @@ pub fn removed(session: &Session) -> Session {
     for revision in &mut session.revisions {
         let Case { script, variables, .. } = &*revision.case;
         let (values, hidden) = (secrets::values(script, variables), secrets::hidden_in_script(script));
-        if hidden != *script || variables.keys().any(|name| secrets::is_secret(name)) {
+        let is_secret = secrets::secret_variables(script);
+        if hidden != *script || variables.keys().any(|name| is_secret(name)) {
             let case = Arc::make_mut(&mut revision.case);
             case.script = hidden;
-            case.variables.retain(|name, _| !secrets::is_secret(name));
+            case.variables.retain(|name, _| !is_secret(name));
             remove_substituted(case, &values);
         }
     }

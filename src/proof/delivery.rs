@@ -3,16 +3,24 @@
 use itertools::Itertools;
 
 use crate::case::Case;
-use crate::sql::ast::{Expr, Kind, Term, Tree};
+use crate::sql::ast::{Expr, Item, Kind, Term, Tree};
 use crate::sql::edit::{self, Edit};
-use crate::sql::model::{Model, Texts};
+use crate::sql::model::{Model, Texts, Traced};
 use crate::sql::token::{self, significant};
-use crate::sql::{Span, quote};
+use crate::sql::{Span, parse, quote};
 
 pub fn difference(before: &Case, after: &Case) -> Option<String> {
     let ((old_targets, old_order), (new_targets, new_order)) = (delivery(before), delivery(after));
     let writes = (old_targets != new_targets).then_some("where or how the rows are written differs");
     writes.or((old_order != new_order).then_some("the ORDER BY differs")).map(str::to_owned)
+}
+
+/// A table that exists takes its columns by position, whatever their names.
+pub fn keeps_names(case: &Case) -> bool {
+    let tree = case.statement().and_then(|statement| parse::statement(&statement.sql.text).ok());
+    tree.is_none_or(|tree| {
+        tree.branches.iter().any(|branch| branch.target.as_ref().is_none_or(|target| target.table.is_empty()))
+    })
 }
 
 fn delivery(case: &Case) -> (Vec<String>, Option<String>) {
@@ -47,24 +55,36 @@ fn final_order(tree: &Tree, text: &str, model: &Model) -> Option<String> {
         return Some(spelled(clause.span.of(text)));
     };
     let (outputs, items) = (&model.blocks[block].outputs, &model.blocks[block].select.items);
-    let by_origin = |expr: &Expr| {
-        let origin = |name: &Expr| {
-            let traced = model.trace(block, name).into_iter().next()?;
-            let table = &model.scans[traced.scan].table;
-            let earlier_uses = model.scans[..traced.scan].iter().filter(|scan| scan.table == *table).count();
-            Some(Edit::replace(name.span, format!("{table} {earlier_uses} {}", traced.sql)))
-        };
-        within(expr.span, text, expr.walk().filter(|inner| matches!(inner.kind, Kind::Name(_))).filter_map(origin))
+    let origin = |traced: Vec<Traced>| {
+        let Traced { scan, sql, .. } = traced.into_iter().next()?;
+        let table = &model.scans[scan].table;
+        let earlier_uses = model.scans[..scan].iter().filter(|scan| scan.table == *table).count();
+        Some(spelled(&format!("{table} {earlier_uses} {sql}")))
     };
+    let by_origin = |expr: &Expr| {
+        let names = expr.walk().filter(|inner| matches!(inner.kind, Kind::Name(_)));
+        within(
+            expr.span,
+            text,
+            names.filter_map(|name| Some(Edit::replace(name.span, origin(model.trace(block, name))?))),
+        )
+    };
+    // The items before the first `*` and after the last have their place; what a `*` gives is traced.
+    let is_listed = |item: &&Item| !matches!(item.expr.kind, Kind::Star(_));
+    let mut columns = (0..outputs.len()).map(|column| origin(model.trace_output(block, column))).collect_vec();
+    let leading = items.iter().take_while(is_listed).zip(0..columns.len());
+    for (item, column) in leading.chain(items.iter().rev().take_while(is_listed).zip((0..columns.len()).rev())) {
+        columns[column] = Some(by_origin(&item.expr));
+    }
     let resolved = |key: &Expr| {
         let named = match &key.kind {
             Kind::Name(parts) if parts.len() == 1 => outputs.iter().position(|output| output.name == parts[0].0),
             _ => None,
         };
-        let origin = by_origin(key);
-        let listed = || items.iter().position(|item| by_origin(&item.expr) == origin);
-        let position = named.or_else(|| listed().filter(|_| items.len() == outputs.len() && !key.is_constant()));
-        Edit::replace(key.span, position.map_or(origin, |position| (position + 1).to_string()))
+        let own = by_origin(key);
+        let position =
+            named.or_else(|| columns.iter().position(|column| column.as_ref() == Some(&own) && !key.is_constant()));
+        Edit::replace(key.span, position.map_or(own, |position| (position + 1).to_string()))
     };
     Some(within(clause.span, text, clause.exprs.iter().map(resolved)))
 }
@@ -109,6 +129,10 @@ mod tests {
     #[test]
     fn another_spelling_is_none() {
         for (before, after) in [
+            (
+                "SELECT *, id + 1 FROM t a ORDER BY a.s, id + 1",
+                "SELECT a.id, a.s, id + 1 FROM t a ORDER BY a.s, id + 1",
+            ),
             ("SELECT a.id FROM t a ORDER BY a.id ASC", "select id from t order by 1"),
             (
                 "SELECT a.id FROM t a ORDER BY a.s",

@@ -92,7 +92,8 @@ impl Proof {
         let rows =
             |trial: &Trial| trial.results.iter().fold(0u64, |sum, (_, digest)| sum.saturating_add(digest.rows()));
         let shape = if before.results.len() == after.results.len() {
-            pairs().find_map(|(before, after)| column_difference(&before.0, &after.0))
+            pairs()
+                .find_map(|(before, after)| column_difference(&before.0, &after.0, delivery::keeps_names(after_case)))
         } else {
             Some("the number of INSERTs differs".to_owned())
         };
@@ -182,11 +183,14 @@ pub fn median(seconds: &[f64]) -> Option<f64> {
     sorted.get(sorted.len() / 2).copied()
 }
 
-fn column_difference(before: &[Column], after: &[Column]) -> Option<String> {
+fn column_difference(before: &[Column], after: &[Column], by_name: bool) -> Option<String> {
     if before.len() != after.len() {
         return Some(format!("{} before, {} after", text::counted(before.len() as u64, "column"), after.len()));
     }
-    let (before, after) = before.iter().zip(after).find(|(before, after)| before != after)?;
+    let differs = |(before, after): &(&Column, &Column)| {
+        before.data_type != after.data_type || (by_name && before.name != after.name)
+    };
+    let (before, after) = before.iter().zip(after).find(differs)?;
     Some(format!("the column {} {} became {} {}", before.name, before.data_type, after.name, after.data_type))
 }
 
@@ -197,6 +201,19 @@ mod tests {
     fn time(before: &[f64], after: &[f64]) -> String {
         Proof { seconds_before: before.to_vec(), seconds_after: after.to_vec(), ..Proof::unchecked(String::new()) }
             .describe_time()
+    }
+
+    #[test]
+    fn a_column_may_be_renamed_only_on_its_way_into_a_table() {
+        let trial = |name: &str| Trial {
+            results: vec![(vec![Column { name: name.to_owned(), ..Column::default() }], Digest::default())],
+            ..Trial::default()
+        };
+        let same = |opening: &str| {
+            let case = Case { script: format!("{opening} SELECT 1"), ..Case::default() };
+            Proof::new((&case, &trial("a")), (&case, &trial("b"))).has_same_rows()
+        };
+        assert_eq!(["INSERT INTO t", "CREATE TABLE t AS", ""].map(same), [true, false, false]);
     }
 
     #[test]

@@ -133,7 +133,8 @@ impl<'a> Context<'a> {
 
     /// The base column that an expression of a block is, unchanged, with its scan.
     pub fn base_column(&self, block: usize, expr: &Expr) -> Option<(usize, &'a Column)> {
-        let [traced] = <[_; 1]>::try_from(self.model.trace(block, expr.unwrapped())).ok()?;
+        let [traced] =
+            <[_; 1]>::try_from(self.model.trace(block, expr.unwrapped())).ok().filter(|[only]| !only.partial)?;
         Some((traced.scan, self.table_of(traced.scan)?.column(&crate::sql::quote::bare(&traced.sql))?))
     }
 

@@ -157,11 +157,11 @@ fn branches(context: &Context, index: usize, or: &Expr) -> Option<String> {
     };
     let first = Edit::replace(or.span, condition(0));
     let has_window = select.exprs().any(|expr| expr.window().is_some());
-    let has_star = select.items.iter().any(|item| matches!(item.expr.kind, ast::Kind::Star(_)));
-    let names_differ = block.outputs.iter().map(|output| &output.name).all_unique();
+    // A union renames columns that share a name.
+    let names_differ = !block.outputs.is_empty() && block.outputs.iter().map(|output| &output.name).all_unique();
     let row_by_row = !block.aggregates() && !has_window && !context.has_unknown_aggregate(index);
     let stands_alone = query.terms.len() == 1 && query.order_by.is_none() && !query.arranged;
-    if row_by_row && stands_alone && select.span.start < or.span.start && (has_star || names_differ) {
+    if row_by_row && stands_alone && select.span.start < or.span.start && names_differ {
         return context.edited([first, Edit::insert(select.span.end, later_branches("", select.span)?)]);
     }
     let mut lift = Lift::new(block)?;

@@ -43,7 +43,7 @@ fn findings(context: &Context, branch: &Branch) -> Option<Vec<Finding>> {
     let scan = traced
         .first()
         .map(|part| part.scan)
-        .filter(|&scan| traced.len() == dynamic && traced.iter().all(|part| part.scan == scan));
+        .filter(|&scan| traced.len() == dynamic && traced.iter().all(|part| part.scan == scan && !part.partial));
     let source = scan.and_then(|scan| context.case.read_of(&context.model.scans[scan].table));
     let aligned = source
         .filter(|read| traced.iter().all(|part| read.table.is_partition_column(&crate::sql::quote::bare(&part.sql))));

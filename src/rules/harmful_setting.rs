@@ -82,8 +82,9 @@ fn check(context: &Context) -> Findings {
                 .detail("Only MapReduce reads it."),
             None => return None,
         };
-        let fix =
-            Fix::edit(format!("Remove SET {key}"), Safety::SameRows, without(&context.case.script, statement.span));
+        let is_a_variable = context.case.script.contains(&format!("${{hiveconf:{key}}}"));
+        let script = without(&context.case.script, statement.span).filter(|_| !is_a_variable);
+        let fix = Fix::edit(format!("Remove SET {key}"), Safety::SameRows, script);
         Some(finding.at(Some(statement.span)).fix(Fix { manual: context.script.queries().count() > 1, ..fix }))
     };
     earlier.iter().enumerate().filter_map(finding).collect()

@@ -34,7 +34,8 @@ fn finding(context: &Context, outer: usize, expr: &Expr) -> Option<Finding> {
         _ => return None,
     };
     let inner = context.model.blocks.iter().position(|block| std::ptr::eq(block.query, &**query))?;
-    let traced = context.model.trace_output(inner, 0);
+    let mut traced = context.model.trace_output(inner, 0);
+    traced.retain(|traced| !traced.partial);
     let filters = |scan| context.model.filters_on(scan);
     let excluded = |traced: &crate::sql::model::Traced| {
         !traced.past_outer_join

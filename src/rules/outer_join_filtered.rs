@@ -51,8 +51,16 @@ fn finding(context: &Context, index: usize, source: usize) -> Option<Finding> {
         context.edited(edits)
     };
     let alias = &sources[source].alias;
-    let fix = Fix::edit("Move the filter into ON", Safety::ChangesRows, moved())
-        .note(format!("Rows with no such match in {alias} come back, with NULL in its columns."));
+    let later_joins = sources[source + 1..].iter().filter(|later| matches!(later.join, Join::Inner | Join::Semi));
+    let mut others = block.select.conjuncts().into_iter().chain(later_joins.flat_map(|later| later.conjuncts()));
+    let also_rejects = others.find(|other| {
+        other.rejects_null() && block.sources_of(other).is_some_and(|read| read.len() > 1 && read.contains(&source))
+    });
+    let note = match also_rejects.map(|other| text::clip(&squeeze(other.span.of(block.text)), 60)) {
+        Some(other) => format!("Rows with no match in {alias} may still be lost, since {other} reads it too."),
+        None => format!("Rows with no such match in {alias} come back, with NULL in its columns."),
+    };
+    let fix = Fix::edit("Move the filter into ON", Safety::ChangesRows, moved()).note(note);
     let detail = format!(
         "{} is never true for a row without a match, so those rows are lost.",
         text::clip(&squeeze(first.span.of(block.text)), 60)

@@ -190,7 +190,7 @@ fn place(
     let exposed = |bare: String| {
         let is_it = |&column: &usize| {
             let traced = model.trace_slot(filter.block, Slot { source: filter.source, column });
-            matches!(traced.as_slice(), [only] if only.scan == scan && only.sql == bare)
+            matches!(traced.as_slice(), [only] if only.scan == scan && only.sql == bare && !only.partial)
         };
         let columns = &block.inputs[filter.source].columns;
         (0..columns.len())

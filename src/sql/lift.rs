@@ -72,16 +72,17 @@ impl<'a> Lift<'a> {
     /// After the select list, a name without its qualifier may mean an item of that name and not the column.
     fn would_mean_an_alias(&self, expr: &Expr, bare: &str) -> bool {
         let Block { select, query, .. } = self.block;
-        let later = query.order_by.iter().flat_map(|clause| &clause.exprs).chain(&select.having);
-        let mut around = later.flat_map(Expr::walk).filter(|outer| outer.span.contains(expr.span)).peekable();
+        let in_order = query.order_by.as_ref().is_some_and(|clause| clause.span.contains(expr.span));
+        // Within an aggregate of HAVING it is always the column.
+        let in_having = select.having.as_ref().is_some_and(|having| {
+            having.span.contains(expr.span)
+                && !having.walk().any(|outer| outer.is_aggregate() && outer.span.contains(expr.span))
+        });
         let shadows = |item: &Item| {
             item.alias.as_deref().map(quote::name).as_deref() == Some(bare)
                 && self.identity(&item.expr) != self.identity(expr)
         };
-        expr.span.of(self.block.text) != bare
-            && select.items.iter().any(shadows)
-            && around.peek().is_some()
-            && !around.any(Expr::is_aggregate)
+        expr.span.of(self.block.text) != bare && select.items.iter().any(shadows) && (in_order || in_having)
     }
 
     /// The edits outside the subquery. The result's columns keep their names.

@@ -57,10 +57,12 @@ fn stamp(path: &Path) -> Option<(SystemTime, u64)> {
 /// To the folders of the file and of a link to it, since editors save by putting a new file in the old one's place.
 fn subscribe(path: &Path, replies: UnboundedSender<Reply>) -> Option<RecommendedWatcher> {
     let paths = [std::path::absolute(path).ok()?, path.canonicalize().ok()?];
-    let names = paths.clone().map(|path| path.file_name().map(ToOwned::to_owned));
+    let folders = paths.iter().map(|path| Some(path.parent()?.to_owned())).collect::<Option<Vec<_>>>()?;
+    // A link on the way could be changed unseen.
+    folders[0].canonicalize().ok().filter(|real| *real == folders[0])?;
+    let ours = [&paths[..], &folders].concat();
     let report = move |event: notify::Result<Event>| {
-        let is_ours = |path: &PathBuf| names.iter().any(|name| name.as_deref() == path.file_name());
-        if event.is_ok_and(|event| event.need_rescan() || event.paths.iter().any(is_ours)) {
+        if event.is_ok_and(|event| event.need_rescan() || event.paths.iter().any(|path| ours.contains(path))) {
             let _ = replies.send(Box::new(|app| {
                 app.storing.watch.iter_mut().for_each(|watch| _ = watch.due.get_or_insert(Instant::now() + SETTLING));
                 Ok(())
@@ -68,7 +70,7 @@ fn subscribe(path: &Path, replies: UnboundedSender<Reply>) -> Option<Recommended
         }
     };
     let mut watcher = RecommendedWatcher::new(report, Config::default().with_event_kinds(EventKindMask::CORE)).ok()?;
-    for folder in paths.iter().filter_map(|path| path.parent()) {
+    for folder in &folders {
         rustix::fs::statfs(folder).ok().filter(|system| LOCAL_FILE_SYSTEMS.contains(&(system.f_type as u32)))?;
         watcher.watch(folder, RecursiveMode::NonRecursive).ok()?;
     }

@@ -32,6 +32,8 @@ fn settings_that_hurt_are_changed_or_removed() {
         &[],
     );
     hive.assert_quiet("harmful-setting", "SET hive.map.aggr=false; SELECT id FROM fact", &[]);
+    let read = hive.check("SET mapred.map.tasks=4; SELECT '${hiveconf:mapred.map.tasks}'", &[]);
+    assert!(read.finding("harmful-setting")["fixes"][0]["script"].is_null());
 }
 
 #[test]
@@ -158,7 +160,9 @@ fn an_or_join_becomes_branches_that_count_a_double_match_once() {
     }
     let shadowed =
         "SELECT CAST(f.id AS string) AS id FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k ORDER BY f.id";
-    assert!(hive.check(shadowed, &[]).finding(rule)["fixes"][0]["script"].is_null());
+    for unsafe_to_split in [shadowed, "SELECT * FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k"] {
+        assert!(hive.check(unsafe_to_split, &[]).finding(rule)["fixes"][0]["script"].is_null());
+    }
     assert!(hive.check("SELECT f.id FROM fact f LEFT JOIN dim d ON f.optional = d.k OR f.k = d.k", &[]).finding(rule)["fixes"][0]["script"].is_null());
     hive.assert_quiet(rule, "SELECT id FROM fact WHERE amount > (SELECT avg(amount) FROM fact)", &[]);
     hive.assert_quiet(rule, "SELECT id FROM fact WHERE k > (SELECT kind FROM dim WHERE k = 5)", &[]);
@@ -193,7 +197,12 @@ fn null_traps_are_corrected() {
         &[],
     );
 
+    hive.check("SELECT k FROM dim WHERE k NOT IN (SELECT k FROM fact WHERE k > 5 GROUP BY k WITH ROLLUP)", &[])
+        .finding(rule);
+
     let rule = "outer-join-filtered";
+    let twice = hive.check("SELECT f.id FROM fact f LEFT JOIN dim d ON f.k = d.k WHERE d.kind = 1 AND d.k < f.id", &[]);
+    assert!(twice.finding(rule)["fixes"][0]["note"].as_str().unwrap().contains("since d.k < f.id reads it too"));
     let query = "SELECT count(*)\nFROM fact f\nLEFT JOIN dim d ON f.k = d.k\nWHERE d.kind = 1 -- one kind\n  AND f.id < 100\n  AND d.k > 20";
     let fixed = hive.check(query, &[]).fixed(rule);
     assert!(fixed.contains("-- one kind"));

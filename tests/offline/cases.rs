@@ -157,6 +157,9 @@ fn a_script_is_followed_however_it_is_saved() {
         save("q.sql", text);
         terminal.see(text);
     }
+    fs::rename(&folder, dir.path().join("moved")).unwrap();
+    save("q.sql", "-- in its folder's place");
+    terminal.see("-- in its folder's place");
     fs::remove_file(&link).and_then(|()| std::os::unix::fs::symlink(save("other.sql", "-- relinked"), &link)).unwrap();
     terminal.see("-- relinked");
 }

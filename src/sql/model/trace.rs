@@ -1,7 +1,7 @@
 //! Rewrites an expression over a block's sources as one over a base table's own columns.
 
 use super::{Block, Model, Origin, Slot};
-use crate::sql::ast::{Expr, Kind};
+use crate::sql::ast::{Expr, Kind, Term};
 use crate::sql::token::squeeze;
 use crate::sql::{Span, quote};
 
@@ -30,6 +30,8 @@ pub struct Traced {
     pub past_outer_join: bool,
     /// It passed a GROUP BY or DISTINCT, so the table's counts per value no longer hold.
     pub past_aggregation: bool,
+    /// Some of its values come from no scan that was found: from a union's other branch, or as the NULL of a grouping set.
+    pub partial: bool,
 }
 
 impl Template {
@@ -93,7 +95,8 @@ impl Model<'_> {
 
     pub fn trace_output(&self, block: usize, column: usize) -> Vec<Traced> {
         let value = self.blocks[block].outputs.get(column).and_then(|output| output.value.as_ref());
-        value.map(|value| self.descend(block, value, None, Traced::default())).unwrap_or_default()
+        let path = Traced { partial: self.blocks[block].select.grouping_sets, ..Traced::default() };
+        value.map(|value| self.descend(block, value, None, path)).unwrap_or_default()
     }
 
     pub fn trace_slot(&self, block: usize, slot: Slot) -> Vec<Traced> {
@@ -131,9 +134,13 @@ impl Model<'_> {
                     let mut path = path.clone();
                     path.past_barrier |= inner.limited || has_window || inner.select.grouping_sets;
                     path.past_aggregation |= inner.aggregates() || !inner.query.only_union_all;
-                    Some(self.descend(branch, &template.through(inner)?, None, path))
+                    path.partial |=
+                        inner.select.grouping_sets || inner.query.terms.iter().any(|term| matches!(term, Term::Values));
+                    template.through(inner).map(|below| self.descend(branch, &below, None, path)).unwrap_or_default()
                 };
-                branches.iter().filter_map(follow).flatten().collect()
+                let found: Vec<Vec<Traced>> = branches.iter().map(follow).collect();
+                let lost = found.iter().any(Vec::is_empty);
+                found.into_iter().flatten().map(|traced| Traced { partial: traced.partial || lost, ..traced }).collect()
             }
         }
     }
