@@ -34,7 +34,9 @@ pub fn options() -> Vec<String> {
         "hive.optimize.index.filter=true",
     ];
     let restriction = format!("hive.conf.restricted.list={REFUSED_SETTING}");
-    let settings = hive_4_defaults.into_iter().filter(|_| is_hive_3()).chain([restriction.as_str()]);
+    // The tests run hundreds of tiny jobs, and Hive asks only twice a second whether one has ended.
+    let own: &[&str] = if is_hive_3() { &hive_4_defaults } else { &["hive.tez.dag.status.check.interval=50ms"] };
+    let settings = own.iter().copied().chain([restriction.as_str()]);
     settings.map(|setting| format!("--hiveconf={setting}")).collect()
 }
 
