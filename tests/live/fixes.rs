@@ -61,7 +61,7 @@ fn the_edit_lands_in_sql_as_people_write_it() {
         "SELECT d.k, e.id FROM dim d LEFT JOIN daily e ON e.id = d.k AND to_date(e.ts) = '2026-03-28'",
         "SELECT a.id FROM daily a JOIN daily b ON a.id = b.id WHERE to_date(a.ts) = '2026-03-28' AND b.dt = '2026-03-28'",
         "SELECT id FROM daily WHERE to_date(ts) = '2026-03-28' UNION ALL SELECT k FROM dim",
-        "SELECT id FROM (SELECT id, ts, dt FROM daily UNION ALL SELECT id, ts, 'staged' AS dt FROM events) u WHERE to_date(ts) = '2026-03-28'",
+        "SELECT id FROM (SELECT id, ts, dt FROM daily UNION ALL SELECT k AS id, CAST('2026-03-28 01:00:00' AS timestamp) AS ts, 'staged' AS dt FROM dim) u WHERE to_date(ts) = '2026-03-28'",
     ] {
         assert_eq!(hive.assert_fixed(RULE, query, &[]).partitions_read(), 1, "{query}");
     }
