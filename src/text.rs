@@ -28,7 +28,8 @@ pub fn one_line(text: &str) -> String {
 
 /// One line of at most `width` cells.
 pub fn clip(text: &str, width: usize) -> String {
-    let text = one_line(text);
+    // A deep tree's lines are far longer than any screen. No cell takes this many bytes.
+    let text = one_line(&text[..text.floor_char_boundary(width.saturating_add(1).saturating_mul(16))]);
     if text.width() <= width {
         return text;
     }

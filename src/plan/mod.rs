@@ -13,6 +13,7 @@ pub mod user_level;
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -237,6 +238,17 @@ impl Plan {
         tables.sort();
         tables.dedup();
         tables
+    }
+
+    /// For each operator the table behind it, if there is just one.
+    pub fn sole_tables(&self) -> Vec<Option<String>> {
+        // Two are enough to tell that there are several.
+        let mut behind: Vec<Vec<String>> = Vec::new();
+        for operator in &self.operators {
+            let fed = operator.inputs.iter().flat_map(|&input| behind[input].clone());
+            behind.push(operator.table().into_iter().chain(fed).unique().take(2).collect());
+        }
+        behind.into_iter().map(|tables| tables.into_iter().exactly_one().ok()).collect()
     }
 
     /// A join whose inputs all arrive by shuffle. A sort-merge bucket join has the same name on Tez.

@@ -23,22 +23,22 @@ fn check(context: &Context) -> Findings {
         tree.branches.iter().find(|branch| branch.query.order_by.is_some() && branch.query.limit.is_none())
     });
     let finding = |(index, sink): (usize, &crate::plan::Operator)| {
+        if sink.text("Map-reduce partition columns").is_some() || outline::is_broadcast(plan, sink) {
+            return None;
+        }
         let later = plan.downstream(&[index]);
         let only_writes = later[1..]
             .iter()
             .take_while(|&&next| plan.operators[next].kind() != Kind::FileSink)
             .all(|&next| plan.operators[next].kind() == Kind::Select);
-        let sorts = later.len() > 1
-            && only_writes
-            && sink.text("Map-reduce partition columns").is_none()
-            && !outline::is_broadcast(plan, sink);
+        let sorts = later.len() > 1 && only_writes;
         // SORT BY looks the same in a plan, so the query has the last word where there is one.
         let is_total = if context.tree.is_some() {
             branch.is_some()
         } else {
             sink.text("numReducers").is_none() && !sink.attributes.contains_key("TopN Hash Memory Usage")
         };
-        let (rows, bytes) = context.single_task_input(index).filter(|_| sorts && is_total)?;
+        let (rows, bytes) = (sorts && is_total).then(|| context.single_task_input(index))??;
         let severity = if rows >= MANY_ROWS { Severity::Medium } else { Severity::Low };
         let finding = Finding::new(severity, bytes, "ORDER BY sorts every row in a single task").on(index);
         let finding =

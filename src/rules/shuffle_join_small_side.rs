@@ -26,15 +26,16 @@ pub(super) fn threshold(context: &Context) -> u64 {
 
 fn check(context: &Context) -> Findings {
     let joins = context.plan.indexed().filter(|(_, join)| context.plan.is_shuffle_join(join) && join.inputs.len() == 2);
-    joins.filter_map(|(index, join)| Some(finding(context, join)?.on(index))).collect()
+    let sole_tables = context.plan.sole_tables();
+    joins.filter_map(|(index, join)| Some(finding(context, join, &sole_tables)?.on(index))).collect()
 }
 
-fn finding(context: &Context, join: &Operator) -> Option<Finding> {
+fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -> Option<Finding> {
     let plan = context.plan;
     let is_semi = join.join_conditions().iter().any(|condition| condition.contains("Semi"));
     let broadcastable = (0..2).filter(|&side| !(join.preserves(side) || (is_semi && side == 0)));
     let (side, small) = broadcastable
-        .filter_map(|side| Some((side, size(context, join.inputs[side])?)))
+        .filter_map(|side| Some((side, size(context, join.inputs[side], sole_tables)?)))
         .min_by_key(|(_, bytes)| *bytes)?;
     let large = plan.sized(join.inputs[1 - side])?.bytes()?;
     if context.names.keys(join, side).is_empty() || !context.matters(large.saturating_add(small)) {
@@ -102,10 +103,9 @@ fn finding(context: &Context, join: &Operator) -> Option<Finding> {
 }
 
 /// Without statistics Hive's estimate is a guess, and the share of the files that is read tells more.
-fn size(context: &Context, input: usize) -> Option<u64> {
+fn size(context: &Context, input: usize, sole_tables: &[Option<String>]) -> Option<u64> {
     let from_files = || {
-        let [table] = <[String; 1]>::try_from(context.plan.tables_behind(input)).ok()?;
-        let read = context.case.read_of(&table).filter(|read| !is_analysed(context, read))?;
+        let read = context.case.read_of(sole_tables[input].as_ref()?).filter(|read| !is_analysed(context, read))?;
         let share = context.columns_read(read.table).len().max(1) as f64 / read.table.columns.len().max(1) as f64;
         let unpacked = if matches!(read.table.format(), "ORC" | "Parquet") { 5.0 } else { 1.0 };
         Some((read.bytes()? as f64 * share * unpacked) as u64)
