@@ -7,9 +7,6 @@ use super::{Instance, Lock, Query, Snapshot, Source};
 use crate::text;
 
 /// In the order in which they are listed.
-/// A client needs a moment to fetch a result and close it.
-const TIME_TO_CLOSE_SECONDS: f64 = 1.0;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Verdict {
@@ -110,10 +107,7 @@ fn judge_one(snapshot: &Snapshot, instance: &Instance, query: &Query) -> Judged 
     let neighbours = instance.queries.read().map_or(&[][..], Vec::as_slice);
     let own_locks = locks(snapshot).iter().filter(|lock| lock.query.is_some() && lock.query == query.id).collect_vec();
     let (mut blocked_by, mut evidence) = (None, Vec::new());
-    let verdict = if query.is_over() && query.seconds < TIME_TO_CLOSE_SECONDS {
-        evidence.push("It has only just ended.".to_owned());
-        Verdict::Running
-    } else if query.is_over() {
+    let verdict = if query.is_over() {
         evidence.push(format!(
             "It is {}, and its client has not closed it. It may still be fetching rows, or may have gone.",
             query.state
