@@ -12,9 +12,10 @@ pub fn removed(session: &Session) -> Session {
     let mut session = Session { draft: secrets::hidden_in_script(&session.draft), ..session.clone() };
     for revision in &mut session.revisions {
         let Case { script, variables, .. } = &*revision.case;
-        let (values, hidden) = (secrets::values(script, variables), secrets::hidden_in_script(script));
+        let hidden = secrets::hidden_in_script(script);
         let is_secret = secrets::secret_variables(script);
         if hidden != *script || variables.keys().any(|name| is_secret(name)) {
+            let values = secrets::values(script, variables);
             let case = Arc::make_mut(&mut revision.case);
             case.script = hidden;
             case.variables.retain(|name, _| !is_secret(name));

@@ -21,6 +21,7 @@ use crate::sql::classify::Class;
 use crate::sql::edit::{self, Edit};
 use crate::sql::script::{Script, Statement};
 use crate::sql::token::{Kind, tokens};
+use crate::text::pattern;
 
 const HIDDEN: &str = "'?'";
 const REDACTED: &str = "(redacted)";
@@ -66,8 +67,7 @@ const FIGURES: [&str; 8] = [
 
 /// A plan does not escape the quotes within a string, so one ends only where an expression could go on.
 static PLAN_STRING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?s)'.*?(?:'(\)|, |:[A-Z]| \(type| (?:AND|and|or|THEN|ELSE|END|[-+=<>]+) |$)|$)|const \w+ [^)]*")
-        .expect("a valid pattern")
+    pattern(r"(?s)'.*?(?:'(\)|, |:[A-Z]| \(type| (?:AND|and|or|THEN|ELSE|END|[-+=<>]+) |$)|$)|const \w+ [^)]*")
 });
 
 /// A finding without its words, which quote the data. Rules could not find it again without the literals.

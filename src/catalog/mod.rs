@@ -10,6 +10,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// Fewer than this are quick to open, however small.
+pub const MANY_FILES: u64 = 100;
+
 /// Tables and views by `database.table`.
 pub type Catalog = BTreeMap<String, Table>;
 

@@ -27,8 +27,12 @@ impl Collector {
         wanted: impl Fn(&Analysis) -> Vec<Probe>,
     ) -> Result<Analysis> {
         for _ in 0..ROUNDS {
-            let mut probes = wanted(&rules::analyse(case, options));
+            let analysis = rules::analyse(case, options);
+            let mut probes = wanted(&analysis);
             probes.retain(|probe| case.result_of(probe).is_none());
+            if probes.is_empty() {
+                return Ok(analysis);
+            }
             self.probe_all(case, probes, say).await?;
         }
         Ok(rules::analyse(case, options))

@@ -9,13 +9,14 @@ use regex::Regex;
 use crate::sql::script::{Script, Statement};
 use crate::sql::token::{significant, tokens};
 use crate::sql::{Span, position, quote};
+use crate::text::pattern;
 
 const NO_SUCH_TABLE: i32 = 10_001;
 const CHECK_THE_NAME: &str = "; check the name, and the database (USE, or the URL)";
 const COMPILE_LOCK_TIMED_OUT: i32 = 10_308;
 
-static POSITION: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\bline (\d+):(-?\d+) ").expect("a valid pattern"));
-static ERROR_NUMBER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\[Error \d+\]: ").expect("a valid pattern"));
+static POSITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bline (\d+):(-?\d+) "));
+static ERROR_NUMBER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\[Error \d+\]: "));
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Problem {

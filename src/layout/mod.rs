@@ -15,13 +15,10 @@ pub use workload::{Demand, Subject};
 
 use crate::case::Case;
 use crate::case::probe::{Coverage, Probe};
-use crate::catalog::Table;
 use crate::catalog::calendar::{self, Calendar};
+use crate::catalog::{MANY_FILES, Table};
 
 pub const DEFAULT_TARGET_BYTES: u64 = 1 << 30;
-
-/// Fewer than this are quick to open, however small.
-const MANY_FILES: u64 = 100;
 
 pub struct Workload<'a> {
     /// Of the whole table.

@@ -9,9 +9,10 @@ use serde_json::Value;
 
 use super::indent::{self, Node};
 use super::{Attributes, Operator, Plan, link};
+use crate::text::pattern;
 
 static RELATION: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^([A-Z]\w+)(?:\((.*?)\)?)?(?:: rowcount = ([\d.E]+).*)?$").expect("a valid pattern"));
+    LazyLock::new(|| pattern(r"^([A-Z]\w+)(?:\((.*?)\)?)?(?:: rowcount = ([\d.E]+).*)?$"));
 
 pub fn parse(text: &str) -> Result<Plan> {
     let mut plan = Plan::default();

@@ -8,14 +8,13 @@ use serde_json::Value;
 
 use super::{Kind, Operator, Plan};
 use crate::text;
+use crate::text::pattern;
 
 /// Names are for reading, and layers of expressions would otherwise double without end.
 const MAX_NAME_WIDTH: usize = 300;
 
-static INTERNAL_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"'(?:[^'\\]|\\.)*'|(?:KEY\.|VALUE\.)?(?:_col\d+(?::\d+\._col\d+)?|reducesinkkey\d+)")
-        .expect("a valid pattern")
-});
+static INTERNAL_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"'(?:[^'\\]|\\.)*'|(?:KEY\.|VALUE\.)?(?:_col\d+(?::\d+\._col\d+)?|reducesinkkey\d+)"));
 
 /// What a column or expression of the plan is made from.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]

@@ -92,8 +92,8 @@ impl Proof {
         let rows =
             |trial: &Trial| trial.results.iter().fold(0u64, |sum, (_, digest)| sum.saturating_add(digest.rows()));
         let shape = if before.results.len() == after.results.len() {
-            pairs()
-                .find_map(|(before, after)| column_difference(&before.0, &after.0, delivery::keeps_names(after_case)))
+            let by_name = delivery::keeps_names(after_case);
+            pairs().find_map(|(before, after)| column_difference(&before.0, &after.0, by_name))
         } else {
             Some("the number of INSERTs differs".to_owned())
         };

@@ -1,7 +1,7 @@
 use super::upkeep::{MERGE_SETTINGS, allow_compaction, merge_files};
 use super::{Context, Finding, Findings, Rule, Severity};
 use crate::case::Read;
-use crate::catalog::Storage;
+use crate::catalog::{MANY_FILES, Storage};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -15,7 +15,6 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const MANY_FILES: u64 = 100;
 const SMALL_FILE_BYTES: u64 = 16 << 20;
 /// About what could be read in the time that it takes to open a file.
 pub(super) const FILE_COST: u64 = 1 << 20;

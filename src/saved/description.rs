@@ -6,12 +6,13 @@ use itertools::Itertools;
 use regex::Regex;
 
 use crate::catalog::{Table, describe, partition};
+use crate::text::pattern;
 
 /// Stands in for a name that the output does not give.
 pub const UNNAMED: &str = "(unnamed table)";
 
 /// A terminal turns tabs into spaces.
-static GAP: LazyLock<Regex> = LazyLock::new(|| Regex::new(r" {2,}").expect("a valid pattern"));
+static GAP: LazyLock<Regex> = LazyLock::new(|| pattern(r" {2,}"));
 
 pub fn add(tables: &mut Vec<Table>, text: &str) {
     let cells = |line: &str| -> Vec<Option<String>> {
