@@ -12,6 +12,8 @@ use super::state::Instance;
 
 const SETTINGS: &str = include_str!("hive.properties");
 const LOGGING: &str = include_str!("log4j2.properties");
+/// A zip file's closing record, with no entries.
+const EMPTY_JAR: &[u8] = b"PK\x05\x06\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0";
 /// Changing one of these could open a port beyond loopback.
 const FIXED_ENDINGS: [&str; 5] =
     ["thrift.bind.host", "thrift.port", "thrift.http.port", "transport.mode", "webui.host"];
@@ -53,6 +55,7 @@ pub fn write(home: &Path, instance: &Instance) -> Result<()> {
         fs::write(conf.join(name), &site)?;
     }
     fs::write(conf.join("hive-log4j2.properties"), LOGGING)?;
+    fs::write(conf.join("empty.jar"), EMPTY_JAR)?;
     Ok(())
 }
 

@@ -31,7 +31,18 @@ impl Jars {
             run_maven(&dir, progress).await?;
             fs::rename(pom, resolved_pom)?;
         }
-        Ok(Jars { dir, version })
+        let jars = Jars { dir, version };
+        if let Some((jar, renamed)) = jars.renamed_exec().filter(|(_, renamed)| !renamed.exists()) {
+            fs::hard_link(jar, &renamed).with_context(|| format!("cannot create {}", renamed.display()))?;
+        }
+        Ok(jars)
+    }
+
+    /// Hive 4 has Tez copy its 80 MB jar for every job, which one JVM does not need. Where its own name does not
+    /// end in `.jar`, it sends the one that `hive.jar.path` names.
+    fn renamed_exec(&self) -> Option<(PathBuf, PathBuf)> {
+        let jar = self.dir.join(format!("lib/hive-exec-{}.jar", self.version.name()));
+        (self.version == Version::Four).then(|| (jar, self.dir.join("hive-exec.zip")))
     }
 
     /// hive-exec's own copies of other libraries must win; Tez needs one class of reload4j, and no more.
@@ -49,7 +60,9 @@ impl Jars {
                 name.clone(),
             )
         });
-        Ok(names.iter().map(|name| lib.join(name)).collect())
+        let renamed =
+            |path: PathBuf| self.renamed_exec().filter(|(jar, _)| *jar == path).map_or(path, |(_, renamed)| renamed);
+        Ok(names.iter().map(|name| renamed(lib.join(name))).collect())
     }
 
     pub fn metastore_home(&self) -> PathBuf {

@@ -108,6 +108,8 @@ impl Jvm<'_> {
                 "-Duser.timezone=UTC",
                 "-Dfile.encoding=UTF-8",
                 "-Djava.net.preferIPv4Stack=true",
+                // Hadoop runs chmod for each file, and by default Java starts a helper for each process.
+                "-Djdk.lang.Process.launchMechanism=VFORK",
             ])
             .arg(format!("-Dhive.log.dir={}", logs.display()))
             .arg(format!("-Djava.io.tmpdir={}", temporary.display()))
