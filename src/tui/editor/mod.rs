@@ -183,7 +183,10 @@ impl Editor {
         }
         self.area.clear_custom_highlight();
         highlights.into_iter().for_each(|(range, style)| self.area.custom_highlight(range, style, 1));
-        self.area.set_line_number_style(theme.style(Role::Dim));
+        // Setting it wraps every line again.
+        if self.area.line_number_style().is_none() {
+            self.area.set_line_number_style(theme.style(Role::Dim));
+        }
         self.area.set_selection_style(theme.style(Role::Selected));
         self.area.set_cursor_render_mode(tui_textarea::CursorRenderMode::Hidden);
         frame.render_widget(&self.area, area);
