@@ -18,7 +18,7 @@ use crate::text;
 
 /// Runs of one query differ by this much on a quiet server.
 const NOISE_SHARE: f64 = 0.1;
-const NOISE_SECONDS: f64 = 0.3;
+const NOISE_SECONDS: f64 = 0.5;
 
 /// What a listing says of each table's files.
 pub type Fingerprints = BTreeMap<String, String>;
@@ -136,13 +136,15 @@ impl Proof {
     /// How many times faster the change is; under 1, slower. `None` within the noise.
     pub fn speedup(&self) -> Option<f64> {
         let (before, after) = self.seconds()?;
-        // A side's slowest run is often its first, on cold caches, so the spread is taken towards the other side.
+
         let (slow, fast) = if before > after {
             (&self.seconds_before, &self.seconds_after)
         } else {
             (&self.seconds_after, &self.seconds_before)
         };
-        let gap = slow.iter().copied().reduce(f64::min)? - median(fast)?;
+        // A first run meets cold caches. Where it is the slower side's only one, the faster side's first has to beat it too.
+        let cold = fast.first().copied().filter(|_| slow.len() == 1);
+        let gap = slow.iter().copied().reduce(f64::min)? - median(fast)?.max(cold.unwrap_or(0.0));
         (gap > (before.max(after) * NOISE_SHARE).max(NOISE_SECONDS)).then(|| before / after.max(0.001))
     }
 
@@ -220,7 +222,9 @@ mod tests {
     fn a_gain_within_the_noise_is_none() {
         assert_eq!(time(&[10.0], &[3.5, 2.5, 2.4]), "10.0 s → 2.5 s, 4.0× faster");
         assert_eq!(time(&[10.0], &[9.2, 9.3]), "10.0 s → 9.3 s, no gain beyond the noise");
-        assert_eq!(time(&[0.9], &[0.7]), "0.9 s → 0.7 s, no gain beyond the noise");
+        assert_eq!(time(&[1.3], &[0.9, 0.8, 1.0]), "1.3 s → 0.9 s, no gain beyond the noise");
+        assert_eq!(time(&[6.0], &[5.9, 3.0, 3.0]), "6.0 s → 3.0 s, no gain beyond the noise");
+        assert_eq!(time(&[9.0, 6.0, 6.0], &[5.9, 3.0, 3.0]), "6.0 s → 3.0 s, 2.0× faster");
         assert_eq!(time(&[5.0, 3.1, 5.0], &[3.0, 3.0]), "5.0 s → 3.0 s, no gain beyond the noise");
         assert_eq!(time(&[2.0], &[4.0]), "2.0 s → 4.0 s, 2.0× slower");
     }
