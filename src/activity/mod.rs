@@ -3,6 +3,7 @@
 pub mod pages;
 mod verdict;
 
+use hiveserver2_thrift::{ResultSet, Row};
 use serde::Serialize;
 pub use verdict::{Judged, Verdict, judge};
 
@@ -17,6 +18,22 @@ pub struct Snapshot {
 
 /// A row of a SHOW statement, by its columns' names.
 pub type Record = std::collections::BTreeMap<String, String>;
+
+/// Without the cells that stand for nothing.
+pub fn records(result: &ResultSet) -> Vec<Record> {
+    // Before Hive 4 the first row repeats the headings.
+    const HEADINGS: [&str; 4] = ["Lock ID", "Transaction ID", "CompactionId", "Database"];
+    let is_heading = |row: &&Row| row.first().into_iter().flatten().any(|first| HEADINGS.contains(&first.trim()));
+    let record = |row: &Row| {
+        let cells = result
+            .columns
+            .iter()
+            .zip(row)
+            .filter_map(|(column, cell)| Some((column.name.to_lowercase(), cell.as_ref()?.trim().to_owned())));
+        cells.filter(|(_, cell)| !["", "NULL", "---"].contains(&cell.as_str())).collect()
+    };
+    result.rows.iter().filter(|row| !is_heading(row)).map(record).collect()
+}
 
 /// What a source gave, or why it gave nothing. That is never the same as an empty list.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -7,10 +7,10 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::{Query, Stage};
+use crate::secrets;
+use crate::text::pattern;
 
 const UNKNOWN: &str = "UNKNOWN";
-
-use crate::text::pattern;
 
 static ROW: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?s)<tr[^>]*>(.*?)</tr>"));
 /// Hive 3.1 leaves one of its cells unclosed.
@@ -29,6 +29,11 @@ fn list(json: &str) -> Result<Vec<Value>> {
 
 fn known(text: Option<&str>) -> Option<String> {
     text.filter(|text| *text != UNKNOWN).map(str::to_owned)
+}
+
+/// Others' statements can hold credentials, such as those of a JDBC table.
+fn statement(text: Option<&str>) -> Option<String> {
+    known(text).map(|sql| secrets::hidden_in_script(&sql))
 }
 
 pub fn sessions(json: &str) -> Result<Vec<Session>> {
@@ -57,7 +62,7 @@ pub fn queries(json: &str) -> Result<Vec<Query>> {
             user: known(query["userName"].as_str()).unwrap_or_default(),
             client_address: None,
             state: known(query["state"].as_str()).unwrap_or_default(),
-            sql: known(display["queryString"].as_str()),
+            sql: statement(display["queryString"].as_str()),
             seconds: seconds(query),
             session: known(query["sessionId"].as_str()),
             compiled: (!stages.is_empty()).then_some(true),
@@ -91,7 +96,7 @@ pub fn front_page(html: &str) -> Result<(Vec<Session>, Vec<Query>)> {
             operation,
             user: user.clone(),
             state: state.clone(),
-            sql: known(Some(sql)),
+            sql: statement(Some(sql)),
             seconds: seconds.parse().unwrap_or(0.0),
             ..Query::default()
         })

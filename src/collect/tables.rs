@@ -7,6 +7,7 @@ use hiveserver2_thrift::{Row, Statement};
 use itertools::Itertools;
 
 use super::{Collector, is_fatal};
+use crate::activity::{Record, records};
 use crate::case::Case;
 use crate::catalog::{Storage, Table, describe, partition};
 use crate::plan::Kind;
@@ -157,17 +158,12 @@ impl Collector {
             Err(error) if !is_fatal(&error) => return Ok(None),
             result => result?,
         };
-        let cell = |row: &[Option<String>], name: &str| {
-            row.get(result.columns.iter().position(|column| column.name == name)?)?.clone()
+        let is_own = |record: &Record| {
+            Some(table.name.clone())
+                == record.get("dbname").zip(record.get("tabname")).map(|(database, name)| format!("{database}.{name}"))
         };
-        let own = result.rows.iter().filter(|row| {
-            cell(row, "dbname")
-                .zip(cell(row, "tabname"))
-                .is_some_and(|(database, name)| format!("{database}.{name}") == table.name)
-        });
-        Ok(own
-            .max_by_key(|row| cell(row, "compactionid").and_then(|id| id.parse::<u64>().ok()))
-            .and_then(|row| cell(row, "state")))
+        let id = |record: &Record| record.get("compactionid")?.parse::<u64>().ok();
+        Ok(records(&result).into_iter().filter(is_own).max_by_key(id).and_then(|mut newest| newest.remove("state")))
     }
 
     pub(super) async fn raw_descriptions(&mut self, case: &Case) -> Result<String> {

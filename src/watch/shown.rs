@@ -7,11 +7,9 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::activity::{Lock, Record, Snapshot, Source};
+use crate::activity::{Lock, Record, Snapshot, Source, records};
 
 const PATIENCE: Duration = Duration::from_millis(2_200);
-/// Before Hive 4 the first row repeats the headings.
-const HEADINGS: [&str; 4] = ["Lock ID", "Transaction ID", "CompactionId", "Database"];
 
 #[derive(Default)]
 pub struct Shower {
@@ -87,19 +85,8 @@ async fn show_all(session: &mut Session, cancel: &CancellationToken) -> Snapshot
 }
 
 async fn show(session: &mut Session, sql: &str, cancel: &CancellationToken) -> Source<Vec<Record>> {
-    let result = match session.query(&Statement::new(sql), cancel).await {
-        Ok(result) => result,
-        Err(error) => return Source::Failed(format!("refused: {error}")),
-    };
-    let record = |row: &Vec<Option<String>>| {
-        let cells = result
-            .columns
-            .iter()
-            .zip(row)
-            .filter_map(|(column, cell)| Some((column.name.to_lowercase(), cell.as_ref()?.trim().to_owned())));
-        cells.filter(|(_, cell)| !["", "NULL", "---"].contains(&cell.as_str())).collect()
-    };
-    let is_heading =
-        |row: &&Vec<Option<String>>| row.first().into_iter().flatten().any(|first| HEADINGS.contains(&first.trim()));
-    Source::Read(result.rows.iter().filter(|row| !is_heading(row)).map(record).collect())
+    match session.query(&Statement::new(sql), cancel).await {
+        Ok(result) => Source::Read(records(&result)),
+        Err(error) => Source::Failed(format!("refused: {error}")),
+    }
 }

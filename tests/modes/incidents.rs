@@ -73,9 +73,13 @@ fn each_incident_gets_its_verdict() {
     hive.sql("SET system:nap=100");
     let _writer = Client::start(&hive, "writer", &format!("INSERT OVERWRITE TABLE guarded {SLOW}"));
     let writer = await_verdict(&hive, "writer", "running");
-    let mut blocked = Client::start(&hive, "blocked", "ALTER TABLE guarded ADD COLUMNS (t string)");
+    let mut blocked =
+        Client::start(&hive, "blocked", "ALTER TABLE guarded SET TBLPROPERTIES ('db.password'='hunter2')");
     let waiting = await_verdict(&hive, "blocked", "lock-wait");
     assert_eq!(waiting["blocked_by"], writer["id"]);
+    assert!(
+        waiting["sql"].to_string().contains("'db.password'='hidden'") && !top(&hive).to_string().contains("hunter2")
+    );
     assert!(waiting["evidence"].to_string().contains("on default.guarded: writer at 127.0.0.1"), "{waiting:#}");
     // Planning takes no locks, so it neither waits here nor leaves a gap.
     let planned = hive.run("check", &["--format", "json", "-e", "SELECT max(s) FROM guarded WHERE s > ''"]).json();
