@@ -94,7 +94,7 @@ fn rewritten(context: &Context, index: usize) -> Option<String> {
                     Some((digits, scale)) => format!(
                         "CAST(sum({}) AS decimal({},{scale})",
                         partial(lift),
-                        (digits.parse::<u8>().map_err(drop)? + 10).min(38)
+                        digits.parse::<u8>().map_err(drop)?.saturating_add(10).min(38)
                     ),
                     None => format!("sum({})", partial(lift)),
                 }

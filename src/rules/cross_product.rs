@@ -15,7 +15,8 @@ pub const RULE: Rule = Rule {
     why: "Hive joins on equalities alone. An OR or a range is tested only after the full product is made.",
     seen: "The plan has a join without keys, and neither side is a single row as that of a scalar subquery is. It is `medium` from a million pairs and `high` from a billion.",
     safe: "Same rows: an inner join on an OR of equalities becomes a UNION ALL of one join per arm. Each later branch leaves \
-        out the pairs that an earlier arm matched, so a pair that matches both still appears once.",
+        out the pairs that an earlier arm matched, so a pair that matches both still appears once. Hive may write a union's \
+        branches into subfolders, which other engines can skip, so in a statement that writes `tune` leaves this to you.",
     check,
 };
 
@@ -60,11 +61,7 @@ fn check(context: &Context) -> Findings {
             Some((block, or)) => finding
                 .detail("Its condition is an OR, which Hive can't join on.")
                 .at(context.site(block, or.span))
-                .fix(Fix::edit(
-                    "Join each arm of the OR in a UNION ALL branch of its own",
-                    Safety::SameRows,
-                    branches(context, block, or),
-                )),
+                .fix(union_of_arms(context, block, or)),
             None => finding
                 .detail(format!("About {} pairs are made before any condition is tested.", text::compact(pairs)))
                 .fix(Fix::advice(
@@ -123,6 +120,19 @@ fn or_joins<'a>(context: &Context<'a>) -> Vec<(usize, &'a Expr)> {
         }
     }
     found
+}
+
+fn union_of_arms(context: &Context, block: usize, or: &Expr) -> Fix {
+    let fix = Fix::edit(
+        "Join each arm of the OR in a UNION ALL branch of its own",
+        Safety::SameRows,
+        branches(context, block, or),
+    );
+    let writes = context.tree.is_some_and(|tree| tree.branches.iter().any(|branch| branch.target.is_some()));
+    match writes {
+        true => Fix { manual: true, ..fix }.note("Hive may write each branch into a subfolder of its own, which other engines can skip. Check what reads the result."),
+        false => fix,
+    }
 }
 
 fn branches(context: &Context, index: usize, or: &Expr) -> Option<String> {

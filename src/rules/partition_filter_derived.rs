@@ -147,7 +147,9 @@ fn fact(partition: &str, column: &str, slack: Slack) -> String {
 fn drift_probe(table: &Table, calendar: &Calendar, range: &TimeRange) -> Probe {
     let (time, columns) = (&range.time, calendar.references("").join(", "));
     let is_text = table.column(&range.column).is_some_and(|column| column.is_text());
-    let day = if is_text { format!("to_date({time})") } else { time.clone() };
+    // Text such as 2026-9-5 is a date too, but does not sort as one.
+    let sorts_as_date = format!("substr({time}, 1, 10) = CAST(to_date({time}) AS string)");
+    let day = if is_text { format!("if({sorts_as_date}, to_date({time}), NULL)") } else { time.clone() };
     let (first, last) = calendar.day_range_sql();
     Probe {
         purpose: format!("whether {} follows {}", calendar.name(), range.column),

@@ -51,7 +51,7 @@ fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -
         .case
         .settings
         .number("hive.tez.container.size")
-        .map_or(MOST_BROADCAST, |megabytes| (megabytes << 20) / 3);
+        .map_or(MOST_BROADCAST, |megabytes| megabytes.saturating_mul(1 << 20) / 3);
     let switched_off = ["hive.auto.convert.join", "hive.auto.convert.join.noconditionaltask"]
         .into_iter()
         .find(|key| context.case.settings.is(key, "false"));
@@ -66,13 +66,12 @@ fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -
             (cause, context.analyze(read, |storage| has_all_stats(context, read, storage)))
         }
         _ if small <= MOST_BROADCAST.min(container) && large / 10 >= small => {
-            let needed = (estimate.max(limit).saturating_mul(3)).next_multiple_of(1 << 20);
-            let script = context
-                .with_setting(THRESHOLD, &needed.to_string())
-                .filter(|_| needed <= container.max(MOST_BROADCAST));
-            let fix =
-                Fix::edit(format!("Raise the map join limit to {}", text::bytes(needed)), Safety::SameRows, script);
-            let fix = fix.note("Each task then holds this side in memory. First try selecting fewer of its columns, or filtering it before the join.");
+            let needed = estimate.max(limit).saturating_mul(3).checked_next_multiple_of(1 << 20);
+            let fix = match needed.filter(|&needed| needed <= container.max(MOST_BROADCAST)) {
+                Some(needed) => Fix::edit(format!("Raise the map join limit to {}", text::bytes(needed)), Safety::SameRows, context.with_setting(THRESHOLD, &needed.to_string()))
+                    .note("Each task then holds this side in memory. First try selecting fewer of its columns, or filtering it before the join."),
+                None => Fix::advice("Store this side in a table with statistics, so that Hive sees its size", Safety::SameRows),
+            };
             (
                 format!("Hive expects {}, and its limit is {}.", text::bytes(estimate), text::bytes(limit)),
                 Fix { manual: true, ..fix },

@@ -50,6 +50,22 @@ fn the_fix_is_withdrawn_where_partitions_do_not_follow_the_column() {
 }
 
 #[test]
+fn a_time_kept_as_text_is_followed_only_while_it_sorts_as_one() {
+    let hive = hive();
+    let insert = |time: &str, day: &str| format!("INSERT INTO texts PARTITION (dt='{day}') VALUES ('{time}');");
+    hive.sql(&format!(
+        "CREATE TABLE texts (ts string) PARTITIONED BY (dt string); {} {}",
+        insert("2026-09-05 10:00:00", "2026-09-05"),
+        insert("2026-10-05 10:00:00", "2026-10-05")
+    ));
+    let query = "SELECT ts FROM texts WHERE ts >= '2026-10-01'";
+    assert!(hive.check(query, PROBE).fixed(RULE).ends_with("dt >= '2026-10-01'"));
+    hive.sql(&insert("2026-9-5 10:00:00", "2026-09-05"));
+    assert_eq!(hive.sql(query).len(), 2);
+    hive.assert_quiet(RULE, query, PROBE);
+}
+
+#[test]
 fn the_edit_lands_in_sql_as_people_write_it() {
     let hive = hive();
     hive.sql("CREATE VIEW every_day AS SELECT * FROM daily");

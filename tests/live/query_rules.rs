@@ -158,6 +158,8 @@ fn an_or_join_becomes_branches_that_count_a_double_match_once() {
     ] {
         hive.assert_fixed(rule, query, &[]);
     }
+    let stored = hive.check("INSERT INTO n SELECT f.k FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k", &[]);
+    assert!(stored.finding(rule)["fixes"][0]["note"].as_str().unwrap().contains("subfolder"));
     let shadowed =
         "SELECT CAST(f.id AS string) AS id FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k ORDER BY f.id";
     for unsafe_to_split in [shadowed, "SELECT * FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k"] {
