@@ -37,10 +37,6 @@ pub fn run() -> ExitCode {
         outcome
     });
     ExitCode::from(outcome.unwrap_or_else(|error| {
-        // The reader, such as `head`, has all that it wants.
-        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
-            return 0;
-        }
         note(&format!("hivetune: {error:#}"));
         FAILURE
     }))
@@ -89,11 +85,16 @@ fn cancel_on_signals() -> Result<CancellationToken> {
 }
 
 fn print(output: &str) -> Result<()> {
+    print_to_reader(output).map(drop)
+}
+
+/// False once the reader, such as `head`, has all that it wants. That changes neither the work nor the exit code.
+fn print_to_reader(output: &str) -> Result<bool> {
     let mut stdout = std::io::stdout().lock();
-    stdout
-        .write_all(text::printable(output).as_bytes())
-        .and_then(|()| stdout.flush())
-        .context("cannot write the output")
+    match stdout.write_all(text::printable(output).as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write the output"),
+    }
 }
 
 /// Characters that could drive a terminal are escaped, not dropped: a program reads this.

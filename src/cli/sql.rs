@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::args::{self, Input, RowFormat};
 use super::connection::variables;
-use super::{cancel_on_signals, print, print_json};
+use super::{cancel_on_signals, print, print_json, print_to_reader};
 use crate::collect::Problem;
 use crate::config::Config;
 use crate::sql::classify::is_read_only;
@@ -71,18 +71,23 @@ async fn execute(
     format: RowFormat,
     cancel: &CancellationToken,
 ) -> Result<Option<Value>> {
-    let (mut columns, mut kept, mut widths, mut written) = (None::<Vec<Column>>, Vec::new(), None, Ok(()));
+    let (mut columns, mut kept, mut widths, mut wanted) = (None::<Vec<Column>>, Vec::new(), None, Ok(true));
     let stop = cancel.child_token();
     let mut observe = |event| match (event, &columns) {
         (Event::Columns(described), _) => columns = Some(described),
         (Event::Rows(rows), _) if format == RowFormat::Json => kept.extend(rows),
-        (Event::Rows(rows), Some(columns)) if written.is_ok() => {
-            written = print(&render(format, columns, &rows, &mut widths)).inspect_err(|_| stop.cancel())
+        (Event::Rows(rows), Some(columns)) if !stop.is_cancelled() => {
+            wanted = print_to_reader(&render(format, columns, &rows, &mut widths));
+            if !matches!(wanted, Ok(true)) {
+                stop.cancel();
+            }
         }
         _ => {}
     };
     let outcome = session.run(statement, &stop, &mut observe).await;
-    written?;
+    if !wanted? {
+        return Ok(None);
+    }
     outcome?;
     let Some(columns) = columns else { return Ok(None) };
     if format != RowFormat::Json {

@@ -40,6 +40,15 @@ fn sql_prints_every_type_in_every_format() {
 }
 
 #[test]
+fn a_script_runs_to_its_end_after_its_reader_has_gone() {
+    let hive = hive();
+    let (_, closed) = std::io::pipe().unwrap();
+    let mut command = support::command(&["sql", "-u", &hive.url, "-e", "SELECT i FROM n; CREATE TABLE unread (k int)"]);
+    assert!(command.stdout(closed).status().unwrap().success());
+    assert_eq!(hive.sql("SHOW TABLES LIKE 'unread'"), ["unread"]);
+}
+
+#[test]
 fn errors_name_their_place_and_cause() {
     let hive = hive();
     let check = |script| hive.run("check", &["-e", script]);

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use crate::support::terminal::Terminal;
-use crate::support::{check_saved, fixture, in_project, list, run};
+use crate::support::{check_saved, command, fixture, in_project, list, run};
 
 fn recorded() -> String {
     fs::read_to_string(in_project("src/sandbox/sample/report.case.json")).unwrap()
@@ -137,6 +137,14 @@ fn a_full_disk_is_named_and_loses_no_text() {
 }
 
 #[test]
+fn a_reader_that_has_gone_does_not_hide_the_findings_from_the_exit_code() {
+    let case = in_project("src/sandbox/sample/report.case.json");
+    let (_, closed) = std::io::pipe().unwrap();
+    let status = command(&["check", "--plan", case.to_str().unwrap()]).stdout(closed).status().unwrap();
+    assert_eq!(status.code(), Some(1));
+}
+
+#[test]
 fn a_script_is_followed_however_it_is_saved() {
     let dir = tempfile::tempdir().unwrap();
     let (folder, link) = (dir.path().join("reports"), dir.path().join("link.sql"));
@@ -179,4 +187,22 @@ fn a_plan_whose_operators_share_their_inputs_over_and_over_is_checked() {
     let operators = [operator("TableScan", &[])].into_iter().chain((0..60).flat_map(|level| diamond(3 * level)));
     case["revisions"][0]["case"]["run"]["plan"]["operators"] = operators.collect();
     assert_eq!(list(&check_saved(case.to_string().as_bytes()).json()["queries"][0]["plan"]["operators"]).len(), 181);
+}
+
+#[test]
+fn a_side_that_hive_takes_for_endless_gets_no_limit_to_match() {
+    let mut session: Value = serde_json::from_str(&recorded()).unwrap();
+    let case = &mut session["revisions"][0]["case"];
+    case["tables"] = json!({});
+    for operator in case["run"]["plan"]["operators"].as_array_mut().unwrap() {
+        if operator["vertex"] == "Map 5" {
+            (operator["estimated_rows"], operator["estimated_bytes"]) = (json!(i64::MAX), json!(i64::MAX));
+        }
+    }
+    let report = check_saved(session.to_string().as_bytes()).json();
+    let finding = list(&report["queries"][0]["findings"])
+        .iter()
+        .find(|finding| finding["rule"] == "shuffle-join-small-side")
+        .unwrap();
+    assert!(finding["fixes"][0]["title"].as_str().unwrap().starts_with("Store this side"), "{finding:#}");
 }
