@@ -11,7 +11,7 @@ use super::connection::Source;
 use super::{FAILURE, FINDINGS, cancel_on_signals, note, print, print_json};
 use crate::case::Case;
 use crate::case::session::{EDITED, Session};
-use crate::collect::{Collector, Problem, is_fatal, measurable, run_cost};
+use crate::collect::{Collector, Problem, is_fatal, measurable, run_cost, run_warning};
 use crate::config::Config;
 use crate::report::document::{self, Style};
 use crate::report::{self, Checked, baseline};
@@ -168,7 +168,7 @@ async fn check(
                     "Running {} ({}). It reads:\n  {}",
                     source.name,
                     method.describe(),
-                    run_cost(&case, method).join("\n  ")
+                    run_cost(&case).into_iter().chain(run_warning(&case, method)).join("\n  ")
                 ));
                 let run = collector.measure(&case, method, &mut drop).await;
                 case.run = Some(

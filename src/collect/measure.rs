@@ -6,11 +6,12 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use hiveserver2_thrift::{Event, Statement};
 
+use super::plan::Explained;
 use super::{Collector, Observer};
 use crate::case::Case;
 use crate::case::run::{Method, Preview, Run};
 use crate::catalog::Column;
-use crate::plan::{Plan, json, merge, user_level};
+use crate::plan::{json, merge, user_level};
 use crate::sql::classify::{Class, classify};
 use crate::sql::parse;
 use crate::text;
@@ -51,8 +52,8 @@ pub fn measurable(case: &Case) -> Result<String> {
     }
 }
 
-/// What a run will read and whom it will hold up, in lines to show before it starts.
-pub fn run_cost(case: &Case, method: Method) -> Vec<String> {
+/// What a run will read, in lines to show before it starts.
+pub fn run_cost(case: &Case) -> Vec<String> {
     let mut lines = Vec::new();
     for read in case.table_reads() {
         let size = read.bytes().map_or("size unknown".to_owned(), |bytes| format!("up to {}", text::bytes(bytes)));
@@ -64,13 +65,15 @@ pub fn run_cost(case: &Case, method: Method) -> Vec<String> {
     if case.statement().is_some_and(|statement| statement.class != Class::Select) {
         lines.push("Only the statement's SELECT runs; nothing is written.".to_owned());
     }
-    if method == Method::Explain && !case.settings.is("hive.driver.parallel.compilation", "true") {
-        lines.push(
-            "Warning: EXPLAIN ANALYZE holds the compile lock. Every other user of this server waits until it ends."
-                .to_owned(),
-        );
-    }
     lines
+}
+
+/// Whom a run will hold up.
+pub fn run_warning(case: &Case, method: Method) -> Option<String> {
+    const STALLS: &str =
+        "Warning: EXPLAIN ANALYZE holds the compile lock. Every other user of this server waits until it ends.";
+    (method == Method::Explain && !case.settings.is("hive.driver.parallel.compilation", "true"))
+        .then(|| STALLS.to_owned())
 }
 
 /// Hive puts a table's alias before the names that `*` gives.
@@ -93,12 +96,10 @@ impl Collector {
         let planned = self.plan_to_run(&select).await?;
         let started = Instant::now();
         // A plan that had to be read from text would come out wrong as JSON here too.
-        let from_text = planned.attributes.contains_key("cboInfo")
-            && !planned.operators.iter().any(|operator| operator.attributes.contains_key("columnExprMap"));
-        let plan = match from_text {
+        let plan = match planned.from_text {
             true => merge::with_details(
                 user_level::parse(&self.explain_text("ANALYZE", &select, &self.measuring(), Some(true)).await?)?,
-                &planned,
+                &planned.plan,
             ),
             false => json::parse(&self.explain_text("ANALYZE FORMATTED", &select, &self.measuring(), None).await?)?,
         };
@@ -107,7 +108,7 @@ impl Collector {
 
     /// Runs a SELECT as a job, and leaves all but its first rows on the server.
     pub(super) async fn run_select(&mut self, sql: &str, max_rows: usize, observer: Observer<'_>) -> Result<Run> {
-        let plan = self.plan_to_run(sql).await?;
+        let plan = self.plan_to_run(sql).await?.plan;
         let mut statement = Statement::new(sql);
         statement.overlay = self.measuring();
         statement.max_rows = Some(max_rows);
@@ -129,11 +130,11 @@ impl Collector {
 
     /// The plan under the run's own settings, whose operator ids are those of its counters.
     /// Both our reading of the text and the server's plan must say that it only reads.
-    pub(super) async fn plan_to_run(&mut self, sql: &str) -> Result<Plan> {
+    pub(super) async fn plan_to_run(&mut self, sql: &str) -> Result<Explained> {
         ensure!(classify(sql) == Class::Select, "only a SELECT is ever run");
-        let plan = self.explain(sql, &self.measuring()).await?;
-        ensure!(!plan.writes(), "the server's plan for this statement writes, so it is not run");
-        Ok(plan)
+        let planned = self.explain(sql, &self.measuring()).await?;
+        ensure!(!planned.plan.writes(), "the server's plan for this statement writes, so it is not run");
+        Ok(planned)
     }
 
     pub(super) fn measuring(&self) -> BTreeMap<String, String> {

@@ -19,7 +19,7 @@ use anyhow::{Result, ensure};
 use hiveserver2_thrift::{JdbcUrl, Statement};
 use link::Link;
 pub use link::ensure_hive;
-pub use measure::{measurable, run_cost};
+pub use measure::{measurable, run_cost, run_warning};
 pub use plan::Explain;
 pub use problem::{Problem, is_cancel, is_fatal};
 pub use prove::{has_baseline, proof_cost};
@@ -52,8 +52,7 @@ pub struct Collector {
     tables: HashMap<String, (Instant, Table)>,
     /// With the session statements under which they were read.
     settings: Option<(Vec<String>, Settings)>,
-    /// Of the last statement explained.
-    compile_seconds: f64,
+
     watcher: Option<Watcher>,
 }
 
@@ -64,7 +63,7 @@ impl Collector {
             target,
             tables: HashMap::new(),
             settings: None,
-            compile_seconds: 0.0,
+
             watcher: None,
         }
     }

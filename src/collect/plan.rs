@@ -19,6 +19,14 @@ use crate::sql::variables::Variables;
 /// Settings for one statement.
 type Overlay = BTreeMap<String, String>;
 
+pub(super) struct Explained {
+    pub plan: Plan,
+    /// What one compile took.
+    pub seconds: f64,
+    /// The JSON layout failed on this query.
+    pub from_text: bool,
+}
+
 /// Hive's own views of a query. None of them runs it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Explain {
@@ -84,7 +92,7 @@ impl Collector {
     async fn compile(&mut self, text: &str, query: usize) -> Result<Case> {
         let (script, statement, variables) = self.reach(text, query).await?;
         let planned = self.explain(&statement.sql.text, &Overlay::new()).await;
-        let compile_seconds = self.compile_seconds;
+        let planned = planned.map_err(|error| Problem::of_query(error, &script, &statement))?;
         let mut uses = self.target.init.iter().chain(&self.link.state).filter_map(|sql| database_used(sql));
         Ok(Case {
             script: text.to_owned(),
@@ -92,20 +100,20 @@ impl Collector {
             variables,
             server_version: self.link.version.clone(),
             database: uses.next_back().unwrap_or_else(|| self.target.url.database.to_lowercase()),
-            plan: planned.map_err(|error| Problem::of_query(error, &script, &statement))?,
-            compile_seconds,
+            plan: planned.plan,
+            compile_seconds: planned.seconds,
             settings: self.settings().await?,
             ..Case::default()
         })
     }
 
-    pub(super) async fn explain(&mut self, sql: &str, overlay: &Overlay) -> Result<Plan> {
+    pub(super) async fn explain(&mut self, sql: &str, overlay: &Overlay) -> Result<Explained> {
         self.link.session().await?;
         let has_vectorization = !["0.", "1.", "2.0", "2.1", "2.2"].iter().any(|old| self.link.version.starts_with(old));
         let options = if has_vectorization { "VECTORIZATION FORMATTED" } else { "FORMATTED" };
         let started = Instant::now();
         let printed = self.explain_text(options, sql, overlay, None).await;
-        self.compile_seconds = started.elapsed().as_secs_f64();
+        let seconds = started.elapsed().as_secs_f64();
         let plan = printed.and_then(|printed| plan::json::parse(&printed));
         // Where a table lacks column statistics, Hive 4.0 can fail while printing the optimizer's tree as JSON.
         // It then plans without the optimizer, which gives another plan than the one that runs, or an error.
@@ -116,10 +124,10 @@ impl Collector {
             }
             Err(error) => self.link.major_version() >= 4 && may_be_the_layouts(error),
         };
-        if suspect && let Some(from_text) = self.explain_as_text(sql, overlay).await? {
-            return Ok(from_text);
+        if suspect && let Some(plan) = self.explain_as_text(sql, overlay).await? {
+            return Ok(Explained { plan, seconds, from_text: true });
         }
-        plan
+        Ok(Explained { plan: plan?, seconds, from_text: false })
     }
 
     /// `None` where the optimizer is skipped here too, or the engine has no user-level layout.

@@ -12,7 +12,7 @@ use crate::sql::{Span, position, quote};
 use crate::text::pattern;
 
 const NO_SUCH_TABLE: i32 = 10_001;
-const CHECK_THE_NAME: &str = "; check the name, and the database (USE, or the URL)";
+
 const COMPILE_LOCK_TIMED_OUT: i32 = 10_308;
 
 static POSITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bline (\d+):(-?\d+) "));
@@ -29,6 +29,22 @@ impl Problem {
     /// Turns Hive's rejection of a statement into a Problem; other errors pass through.
     /// `lines_before` is the number of lines sent ahead of the statement, if it was sent whole.
     pub fn locate(error: anyhow::Error, statement: &Statement, lines_before: Option<usize>) -> anyhow::Error {
+        Problem::of(error, statement, lines_before, |_| false)
+    }
+
+    /// The same for a query that was planned, which may miss a table that its own script would have made.
+    pub fn of_query(error: anyhow::Error, script: &Script, query: &Statement) -> anyhow::Error {
+        Problem::of(error, query, Some(1), |table| {
+            script.before(query).any(|earlier| creates(&earlier.sql.text, table))
+        })
+    }
+
+    fn of(
+        error: anyhow::Error,
+        statement: &Statement,
+        lines_before: Option<usize>,
+        was_not_created: impl Fn(&str) -> bool,
+    ) -> anyhow::Error {
         let Some(Error::Server(rejection)) = error.downcast_ref() else { return error };
         let sql = &statement.sql.text;
         let reported = POSITION.captures(&rejection.message).and_then(|found| {
@@ -43,25 +59,13 @@ impl Problem {
         let span = statement.sql.around(reported.or_else(named).or_else(first).unwrap_or_default());
         let message = POSITION.replace_all(&ERROR_NUMBER.replace(&rejection.message, ""), "").into_owned();
         let advice = match rejection.code {
-            Some(NO_SUCH_TABLE) => CHECK_THE_NAME,
+            Some(NO_SUCH_TABLE) if message.rsplit(['\'', '.']).nth(1).is_some_and(was_not_created) => {
+                "; the script creates it, and tuning runs no DDL. Create it first as a lasting table, or move its SELECT into a WITH clause"
+            }
+            Some(NO_SUCH_TABLE) => "; check the name, and the database (USE, or the URL)",
             _ => "",
         };
         Problem { message: message + advice, span }.into()
-    }
-
-    /// The same for a query that was planned, which may miss a table that its own script would have made.
-    pub fn of_query(error: anyhow::Error, script: &Script, query: &Statement) -> anyhow::Error {
-        let mut error = Problem::locate(error, query, Some(1));
-        if let Some(Problem { message, .. }) = error.downcast_mut()
-            && let Some(cause) = message.strip_suffix(CHECK_THE_NAME)
-            && let Some(table) = cause.rsplit(['\'', '.']).nth(1)
-            && script.before(query).any(|earlier| creates(&earlier.sql.text, table))
-        {
-            *message = format!(
-                "{cause}; the script creates it, and tuning runs no DDL. Create it first as a lasting table, or move its SELECT into a WITH clause"
-            );
-        }
-        error
     }
 
     /// Names the file, line and column in a Problem; other errors pass through.

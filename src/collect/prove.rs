@@ -172,7 +172,7 @@ impl Collector {
     async fn result_columns(&mut self, select: &str) -> Result<Vec<Column>> {
         let sql = checksum::without_rows(select);
         ensure!(
-            self.plan_to_run(&sql).await?.vertices.is_empty(),
+            self.plan_to_run(&sql).await?.plan.vertices.is_empty(),
             "the server would run the query only to name its columns"
         );
         let mut statement = Statement::new(sql);

@@ -12,7 +12,7 @@ use super::theme::Role;
 use crate::case::Case;
 use crate::case::probe::{Probe, SizedProbe};
 use crate::case::run::Method;
-use crate::collect::{measurable, run_cost};
+use crate::collect::{measurable, run_cost, run_warning};
 use crate::report;
 
 impl App {
@@ -36,10 +36,8 @@ impl App {
             "The SELECT runs once, and all but its first rows stay on the server. It reads:\n".to_owned(),
             Role::Text,
         )];
-        lines.extend(run_cost(&case, method).into_iter().map(|line| {
-            let role = if line.starts_with("Warning") { Role::High } else { Role::Text };
-            (format!("  {line}"), role)
-        }));
+        lines.extend(run_cost(&case).into_iter().map(|line| (format!("  {line}"), Role::Text)));
+        lines.extend(run_warning(&case, method).map(|warning| (format!("\n{warning}"), Role::High)));
         let scope = if method == Method::Explain { Scope::Consent } else { Scope::Confirm };
         self.show(Page::prose(format!("Get actual rows by {}?", method.describe()), lines).on_yes(scope, move |app| {
             app.focus = Pane::Time;
