@@ -115,6 +115,11 @@ impl<'a> Calendar<'a> {
     }
 }
 
+/// SQL for whether a time kept as text begins with its own day. `2026-9-5` is a date too, but does not sort as one.
+pub fn sorts_as_date(text: &str) -> String {
+    format!("substr({text}, 1, 10) = CAST(to_date({text}) AS string)")
+}
+
 /// The first day of what a text spells in exactly this pattern.
 pub fn parse(text: &str, pattern: &str) -> Option<NaiveDate> {
     let shaped = text.len() == pattern.len()

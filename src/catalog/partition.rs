@@ -6,7 +6,7 @@ use percent_encoding::percent_decode_str;
 use super::Table;
 use crate::sql::quote;
 
-const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// A partition's values in column order; `None` is NULL.
 pub fn values(name: &str) -> Vec<Option<String>> {

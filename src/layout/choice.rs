@@ -118,7 +118,8 @@ impl Part {
         wants.iter().filter(|(subject, _)| self.is_of(subject)).map(|(_, wanted)| share(wanted)).fold(1.0, f64::min)
     }
 
-    /// What a query must add to prune by a derived column. It follows from its own filter, by construction.
+    /// What a query must add to prune by a derived column. It follows from its own filter; for a time kept
+    /// as text, the migration checks that.
     pub fn predicates(&self, prefix: &str, wants: &[(Subject, Wanted)]) -> Vec<String> {
         let wanted = wants.iter().find(|(subject, _)| self.is_of(subject));
         let (Some(grain), Some((_, Wanted::Days(from, to)))) = (self.grain, wanted) else { return Vec::new() };

@@ -4,7 +4,7 @@ use chrono::TimeDelta;
 use itertools::Itertools;
 
 use super::choice::{Choice, Extent, Grain, Part};
-use crate::catalog::{Column, Table};
+use crate::catalog::{Column, Table, calendar, partition};
 use crate::sql::quote;
 use crate::sql::token::is_word;
 use crate::text;
@@ -111,6 +111,39 @@ impl Migration<'_> {
         )
     }
 
+    /// NULL, an empty text and the default partition's own name share that partition, so they must hash alike.
+    /// An empty `string` does as NULL, and an empty `varchar` does not.
+    fn partition_value(&self, column: &str) -> String {
+        let name = quote::name(column);
+        match self.is_text(column) {
+            true => format!("if({name} = '{}', '', CAST({name} AS string))", partition::NULL_VALUE),
+            false => name,
+        }
+    }
+
+    fn is_text(&self, column: &str) -> bool {
+        self.table.column(column).is_some_and(Column::is_text)
+    }
+
+    /// Counts the rows of both tables, and those that the edited queries would look for in another partition.
+    fn verification(&self) -> String {
+        let (old, new) = (quote::table(&self.table.name), quote::table(self.new_name));
+        let cut_from_text = self.choice.parts.iter().find(|part| part.grain.is_some() && self.is_text(&part.column));
+        let (remark, counted, shown, none) = match cut_from_text.and_then(|part| part.time.as_ref()) {
+            None => Default::default(),
+            Some(time) => (
+                "-- The edited queries would miss odd dates: those spelled like 2026-9-5.\n",
+                format!(", count(if(NOT {}, 1, NULL)) AS odd", calendar::sorts_as_date(time)),
+                "o.odd AS odd_dates, ",
+                " AND o.odd = 0",
+            ),
+        };
+        format!(
+            "{remark}SELECT o.n AS old_rows, t.n AS new_rows, {shown}o.n = t.n{none} AS same\n\
+             FROM (SELECT count(*) AS n{counted} FROM {old}) o\nCROSS JOIN (SELECT count(*) AS n FROM {new}) t;\n"
+        )
+    }
+
     /// Filters that cover every row once, and never split a partition, so that each batch can overwrite its own.
     fn batches(&self) -> Vec<Option<String>> {
         let (choice, Some(first_part)) = (self.choice, self.choice.parts.first()) else { return vec![None] };
@@ -121,9 +154,8 @@ impl Migration<'_> {
             .max(choice.partitions().div_ceil(BATCH_PARTITIONS));
         let count = wanted.clamp(2, MOST_BATCHES).min(first_part.count());
         let (Extent::Days(first, last), Some(time)) = (first_part.extent, &first_part.time) else {
-            return (0..count)
-                .map(|batch| Some(format!("pmod(hash({}), {count}) = {batch}", quote::name(&first_part.column))))
-                .collect();
+            let value = self.partition_value(&first_part.column);
+            return (0..count).map(|batch| Some(format!("pmod(hash({value}), {count}) = {batch}"))).collect();
         };
         let grain = first_part.grain.unwrap_or(Grain::Day);
         let data_type = self.table.column(&first_part.column).map(Column::base_type);
@@ -150,7 +182,7 @@ impl Migration<'_> {
     }
 
     pub fn script(&self) -> String {
-        let (old, new, batches) = (quote::table(&self.table.name), quote::table(self.new_name), self.batches());
+        let batches = self.batches();
         let count = batches.len();
         let copy = |(index, filter)| {
             format!(
@@ -161,7 +193,7 @@ impl Migration<'_> {
         };
         let blanks =
             self.choice.parts.iter().filter(|part| part.grain.is_none() && !self.table.is_partition_column(&part.name));
-        let blanks = blanks.filter(|part| self.table.column(&part.name).is_some_and(Column::is_text));
+        let blanks = blanks.filter(|part| self.is_text(&part.name));
         let blanks = blanks
             .map(|part| {
                 format!("-- An empty {} becomes NULL, as in any partition column.\n", text::one_line(&part.name))
@@ -176,14 +208,14 @@ impl Migration<'_> {
             "-- Builds a new table beside the old, which stays as it is. It needs about {} more.\n\
              -- Pause the loads first. After a failure, run the SET lines and go on from the batch that failed.\n{blanks}{}\n{}{}\n\
              ANALYZE TABLE {} COMPUTE STATISTICS{}{columns};\n\n\
-             SET hive.compute.query.using.stats=false;\n\
-             SELECT o.n AS old_rows, t.n AS new_rows, o.n = t.n AS same\nFROM (SELECT count(*) AS n FROM {old}) o\nCROSS JOIN (SELECT count(*) AS n FROM {new}) t;\n",
+             SET hive.compute.query.using.stats=false;\n{}",
             text::bytes(self.choice.partition_bytes().saturating_mul(self.choice.partitions())),
             self.create(),
             self.settings(),
             batches.into_iter().enumerate().map(copy).join(""),
             self.target(),
             if columns.is_empty() { "" } else { " FOR COLUMNS " },
+            self.verification(),
         )
     }
 

@@ -85,6 +85,22 @@ fn a_table_by_load_date_goes_by_month_and_province() {
 }
 
 #[test]
+fn a_migration_keeps_blank_values_and_reports_odd_dates() {
+    let (hive, query) = (hive(), tempfile::NamedTempFile::new().unwrap());
+    hive.sql("CREATE TABLE visits (at string, site varchar(30)) STORED AS ORC;
+              INSERT INTO visits VALUES ('2026-09-05 10:00:00', ''), ('2026-9-5', NULL), ('2026-10-05', '__HIVE_DEFAULT_PARTITION__'), ('2026-10-06', 'a')");
+    for (filter, verdict) in [("site = 'a'", "4\t4\ttrue"), ("to_date(at) = '2026-09-05'", "4\t4\t1\tfalse")] {
+        fs::write(&query, format!("SELECT * FROM visits WHERE {filter}")).unwrap();
+        let flags = ["--target-partition-bytes", "0", "--format", "json"];
+        let report =
+            hive.run("table", &[&["visits", "--queries", query.path().to_str().unwrap()], &flags[..]].concat()).json();
+        let script = report["layout"]["script"].as_str().unwrap();
+        assert!(script.contains("Batch 2 of 2"), "{script}");
+        assert_eq!(hive.sql(script), [verdict]);
+    }
+}
+
+#[test]
 fn tiny_partitions_are_named_and_merged_in_a_bounded_number_of_statements() {
     let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
     hive.sql("SET hive.stats.column.autogather=false; SET hive.exec.max.dynamic.partitions.pernode=1000; SET hive.exec.dynamic.partition.mode=nonstrict;
