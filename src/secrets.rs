@@ -4,10 +4,11 @@ use std::sync::LazyLock;
 
 use itertools::Itertools;
 use regex::Regex;
+use serde_json::Value;
 
 use crate::sql::edit::{self, Edit};
 use crate::sql::script::Script;
-use crate::sql::token::{Kind, significant};
+use crate::sql::token::{Kind, significant, tokens};
 use crate::sql::variables::{Variables, full_name};
 use crate::sql::{Span, quote};
 use crate::text::pattern;
@@ -23,7 +24,10 @@ static SECRET_WORD: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// Patterns for LIKE and regular expressions have other characters there.
 static URL_PASSWORD: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"://([\w.~-]+):((?:[\w.~+/=!-]|%[[:xdigit:]]{2})+|\$\{[^}]+\})@"));
+    LazyLock::new(|| pattern(r"://([\w.~-]+):((?:[\w.~+/=!$&*,-]|%[[:xdigit:]]{2})+|\$\{[^}]+\})@"));
+static JDBC_URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"jdbc:[^\s'"]+"#));
+/// A URL's parameter, or an option of `dfs`.
+static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[?&;]|\s-D ?)([\w.-]+)=([^\s&;]+)"));
 static ONE_VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*\$\{([^}]+)\}$"));
 
 /// A name, and where its value stands.
@@ -49,12 +53,23 @@ pub fn secret_variables(script: &str) -> impl Fn(&str) -> bool + use<> {
 
 /// Where a script holds a credential itself, and not a variable that stands for one.
 fn places(script: &str) -> Vec<Place> {
-    let mut places = places_of(script, secret_variables(script));
+    let is_secret_key = secret_variables(script);
+    let mut places = places_of(script, &is_secret_key);
+    // An old key is often left in a line that was commented out.
+    for comment in tokens(script).filter(|token| token.kind == Kind::Comment) {
+        let body = comment.text.trim_start_matches(['-', '/', '*']);
+        let start = comment.span.end - body.len();
+        let inside = places_of(body.trim_end_matches("*/"), &is_secret_key);
+        places.extend(inside.into_iter().map(|(name, span)| (name, Span::new(start + span.start, start + span.end))));
+    }
+    places.sort_by_key(|(_, span)| *span);
+    // A secret property's value may be a URL with a password.
+    places.dedup_by(|(_, later), (_, earlier)| later.start < earlier.end);
     places.retain(|(_, span)| !ONE_VARIABLE.is_match(span.of(script)));
     places
 }
 
-/// In a SET of one of these keys, a table property, a URL or `!connect`.
+/// In a SET of one of these keys, a table property, a URL, `dfs` or `!connect`.
 fn places_of(script: &str, is_secret_key: impl Fn(&str) -> bool) -> Vec<Place> {
     let mut places = Vec::new();
     for statement in Script::as_written(script, &Variables::new()).statements {
@@ -78,11 +93,19 @@ fn places_of(script: &str, is_secret_key: impl Fn(&str) -> bool) -> Vec<Place> {
             for url in URL_PASSWORD.captures_iter(written) {
                 url.get(2).into_iter().for_each(|password| add(&url[1], password.start(), password.end()));
             }
+            let is_dfs = significant(written).next().is_some_and(|first| first.is("dfs"));
+            let lists = JDBC_URL.find_iter(written).map(|url| url.range()).chain(is_dfs.then_some(0..written.len()));
+            for list in lists {
+                for parameter in PARAMETER.captures_iter(&written[list.clone()]).filter(|found| is_secret(&found[1])) {
+                    parameter
+                        .get(2)
+                        .into_iter()
+                        .for_each(|value| add(&parameter[1], list.start + value.start(), list.start + value.end()));
+                }
+            }
         }
     }
-    places.sort_by_key(|(_, span)| *span);
-    // A secret property's value may be such a URL.
-    places.dedup_by(|(_, later), (_, earlier)| later.start < earlier.end);
+
     places
 }
 
@@ -125,6 +148,16 @@ pub fn without_values(text: &str, values: &[String]) -> String {
     values.iter().fold(text.to_owned(), hide)
 }
 
+/// A plan lists a JDBC table's parameters among its scan's properties.
+pub fn hide_in_attribute(name: &str, value: &mut Value) {
+    match value {
+        Value::Object(members) => members.iter_mut().for_each(|(name, value)| hide_in_attribute(name, value)),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide_in_attribute(name, item)),
+        _ if name.contains('.') && is_secret(name) => *value = HIDDEN.into(),
+        _ => {}
+    }
+}
+
 /// JDBC and Kafka tables keep their credentials among their parameters.
 pub fn hidden_in_output(text: &str) -> String {
     let line = |line: &str| match line
@@ -162,6 +195,21 @@ mod tests {
     }
 
     #[test]
+    fn urls_options_and_comments_hold_credentials_too() {
+        for form in [
+            "SET hivevar:u=jdbc:mysql://h/db?user=a&password=@&ssl=true",
+            "SELECT f('jdbc:sqlserver://h;pwd=@;db=x')",
+            "dfs -Dfs.s3a.secret.key=@ -ls /",
+            "-- SET fs.s3a.secret.key=@;\nSELECT 1",
+            "SELECT /* SET token=@*/ 1",
+        ] {
+            let (script, hidden) = (form.replace('@', "a1$b"), form.replace('@', HIDDEN));
+            assert_eq!((hidden_in_script(&script), restored(&hidden, &script)), (hidden, script));
+        }
+        assert_eq!(hidden_in_script("ADD JAR s3a://id:pa$$w0rd@b/x.jar"), "ADD JAR s3a://id:hidden@b/x.jar");
+    }
+
+    #[test]
     fn a_variable_that_carries_a_credential_is_one() {
         let script = "SET hivevar:sk=abc123; SET fs.s3a.secret.key=${sk}; ADD JAR s3a://id:${hiveconf:given}@b/x.jar";
         assert_eq!(hidden_in_script(script), script.replace("abc123", HIDDEN));
@@ -171,7 +219,7 @@ mod tests {
 
     #[test]
     fn a_query_without_credentials_stays_as_it_is() {
-        let script = "SET hivevar:account_key=7; SET hivevar:token_col=t; SELECT regexp_extract(u, '://([^:]+):([^@]+)@', 1) FROM t WHERE u LIKE 'ftp://%:%@%'";
+        let script = "SET hivevar:account_key=7; SET hivevar:token_col=t; SELECT regexp_extract(u, '://([^:]+):([^@]+)@', 1) FROM t WHERE u LIKE 'ftp://%:%@%' OR u LIKE '%?token=%' -- token=null if unknown";
         assert_eq!(hidden_in_script(script), script);
         assert_eq!(without_values("'string' (type: string)", &["string".to_owned()]), "'hidden' (type: string)");
     }

@@ -26,13 +26,9 @@ pub fn removed(session: &Session) -> Session {
 }
 
 fn remove_substituted(case: &mut Case, values: &[String]) {
-    let mut attributes = Vec::new();
-    for plan in [&mut case.plan].into_iter().chain(case.run.as_mut().map(|run| &mut run.plan)) {
-        attributes.extend(plan.attributes.values_mut());
-        attributes.extend(plan.stages.iter_mut().flat_map(|stage| stage.attributes.values_mut()));
-        attributes.extend(plan.vertices.iter_mut().flat_map(|vertex| vertex.attributes.values_mut()));
-        attributes.extend(plan.operators.iter_mut().flat_map(|operator| operator.attributes.values_mut()));
-    }
+    let plans = [&mut case.plan].into_iter().chain(case.run.as_mut().map(|run| &mut run.plan));
+    let mut attributes: Vec<&mut Value> =
+        plans.flat_map(|plan| plan.attributes_mut()).map(|(_, value)| value).collect();
     let mut texts: Vec<&mut String> = case.gaps.iter_mut().collect();
     while let Some(attribute) = attributes.pop() {
         match attribute {

@@ -20,7 +20,7 @@ pub fn tree<'a>(lines: impl Iterator<Item = (usize, &'a str)>) -> Result<Vec<Nod
     let mut open: Vec<(usize, Node)> = vec![(0, Node::default())];
     let close_to = |open: &mut Vec<(usize, Node<'a>)>, depth: usize| {
         while let Some((_, node)) = open.pop_if(|(own, _)| *own > depth) {
-            open.last_mut().into_iter().next().expect("the root is never closed").1.children.push(node);
+            open.last_mut().expect("the root is never closed").1.children.push(node);
         }
     };
     // Hive's own tests put this in place of whole lines, at any depth.

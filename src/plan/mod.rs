@@ -182,6 +182,19 @@ impl Plan {
         self.operators.iter().enumerate()
     }
 
+    /// Its own, and those of every part.
+    pub fn attributes_mut(&mut self) -> impl Iterator<Item = (&String, &mut Value)> {
+        let stages = self.stages.iter_mut().map(|stage| &mut stage.attributes);
+        let vertices = self.vertices.iter_mut().map(|vertex| &mut vertex.attributes);
+        let operators = self.operators.iter_mut().map(|operator| &mut operator.attributes);
+        stages.chain(vertices).chain(operators).chain([&mut self.attributes]).flatten()
+    }
+
+    fn without_credentials(mut self) -> Plan {
+        self.attributes_mut().for_each(|(name, value)| crate::secrets::hide_in_attribute(name, value));
+        self
+    }
+
     /// Whether tasks run, and not just HiveServer2 itself.
     pub fn has_job(&self) -> bool {
         self.operators.iter().any(|operator| operator.vertex.is_some())

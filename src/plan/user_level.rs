@@ -10,10 +10,9 @@ use serde_json::{Value, json};
 
 use super::indent::{self, Node};
 use super::{Attributes, Kind, Operator, Plan, Stage, Vertex, classic, link};
+use crate::text::pattern;
 
 const REFERENCE: &str = "Please refer to the previous ";
-
-use crate::text::pattern;
 
 static VERTEX: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^((?:Map|Reducer|Union) \d+|File Merge)(?: \[(\w+)\])?((?: [a-z,]+)*)$"));

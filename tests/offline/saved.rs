@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::forms;
-use crate::support::{check_saved, fixture, list};
+use crate::support::{check_saved, command, finish, fixture, list};
 
 const PLANS: [&str; 7] = ["user-level", "classic", "json", "extended", "vectorization", "analyze", "cbo"];
 const OTHERS: [&str; 6] =
@@ -107,6 +107,18 @@ fn a_cut_off_plan_shows_what_is_there_and_says_so() {
     }
     let json = fixture("json");
     assert_eq!(read(&json[..json.rfind("Group By Operator").unwrap()])["queries"][0]["plan"]["cut_off"], true);
+}
+
+#[test]
+fn a_credential_among_a_scans_properties_is_not_stored() {
+    let (dir, alias) = (tempfile::tempdir().unwrap(), "                  alias: ");
+    let properties =
+        format!("                  properties:\n                    hive.sql.dbcp.password hunter2\n{alias}");
+    let case = dir.path().join("case.json");
+    let mut check = command(&["check", "--plan", "-", "--save-case", case.to_str().unwrap()]);
+    finish(&mut check, fixture("classic").replace(alias, &properties).as_bytes());
+    let stored = std::fs::read_to_string(case).unwrap();
+    assert!(stored.contains(r#""hive.sql.dbcp.password":"hidden""#) && !stored.contains("hunter2"));
 }
 
 #[test]
