@@ -68,23 +68,20 @@ impl Link {
     }
 
     pub async fn session(&mut self) -> Result<&mut Session> {
-        // The server may have been restarted meanwhile, or have ended an idle session.
-        if let Some(session) = self.session.as_mut().filter(|_| self.last_used.elapsed() > IDLE)
-            && self.cancel.run_until_cancelled(session.server_info()).await.ok_or(Error::Cancelled)?.is_err()
-        {
-            self.session = None;
-        }
-        self.last_used = Instant::now();
-        let session = match self.session.take().filter(Session::is_open) {
-            Some(session) => session,
-            None => {
-                self.applied = 0;
-                let opening = self.cancel.run_until_cancelled(open(&self.target, &self.cancel));
-                let mut session;
-                (session, self.version, self.skips_locks) = opening.await.ok_or(Error::Cancelled)??;
-                session.report_to(&self.trace);
-                session
+        let usable = match &mut self.session {
+            // The server may have been restarted meanwhile, or have ended an idle session.
+            Some(session) if self.last_used.elapsed() > IDLE => {
+                self.cancel.run_until_cancelled(session.server_info()).await.ok_or(Error::Cancelled)?.is_ok()
             }
+            session => session.as_ref().is_some_and(Session::is_open),
+        };
+        self.last_used = Instant::now();
+        if let Some(broken) = self.session.take_if(|_| !usable) {
+            broken.close().await;
+        }
+        let session = match self.session.take() {
+            Some(session) => session,
+            None => self.open().await?,
         };
         let session = self.session.insert(session);
         for sql in &self.state[self.applied..] {
@@ -92,6 +89,35 @@ impl Link {
             self.applied += 1;
         }
         Ok(session)
+    }
+
+    async fn open(&mut self) -> Result<Session> {
+        self.applied = 0;
+        let cancel = self.cancel.clone();
+        let mut session =
+            cancel.run_until_cancelled(Session::connect(&self.target.url)).await.ok_or(Error::Cancelled)??;
+        let prepared = cancel.run_until_cancelled(self.prepare(&mut session)).await;
+        if let Err(error) = prepared.unwrap_or(Err(Error::Cancelled.into())) {
+            session.close().await;
+            return Err(error);
+        }
+        Ok(session)
+    }
+
+    async fn prepare(&mut self, session: &mut Session) -> Result<()> {
+        session.report_to(&self.trace);
+        self.version = ensure_hive(session).await?;
+        self.skips_locks = match session.query(&Statement::new(format!("SET {SKIP_LOCKS}=true")), &self.cancel).await {
+            Err(Error::Server(_)) => false,
+            set => set.map(|_| true)?,
+        };
+        for sql in &self.target.init {
+            session
+                .query(&verbatim(Statement::new(sql)), &self.cancel)
+                .await
+                .context("a statement of the init file failed")?;
+        }
+        Ok(())
     }
 
     /// For what reads or changes data, and so takes its locks.
@@ -126,19 +152,6 @@ impl Link {
             session.close().await;
         }
     }
-}
-
-async fn open(target: &Target, cancel: &CancellationToken) -> Result<(Session, String, bool)> {
-    let mut session = Session::connect(&target.url).await?;
-    let version = ensure_hive(&mut session).await?;
-    let skips_locks = match session.query(&Statement::new(format!("SET {SKIP_LOCKS}=true")), cancel).await {
-        Err(Error::Server(_)) => false,
-        set => set.map(|_| true)?,
-    };
-    for sql in &target.init {
-        session.query(&verbatim(Statement::new(sql)), cancel).await.context("a statement of the init file failed")?;
-    }
-    Ok((session, version, skips_locks))
 }
 
 /// Variables are already substituted. A second round on the server could turn the text that

@@ -73,7 +73,7 @@ impl Session {
     }
 
     /// Runs a statement, reporting as it goes. After a cancel it returns within seconds:
-    /// if the server is slow to stop, the connection is dropped, which ends the session.
+    /// if the server is slow to stop, the session is given up, and closing it ends the statement.
     pub async fn run(
         &mut self,
         statement: &Statement,
@@ -95,13 +95,13 @@ impl Session {
             cancel.cancelled().await;
             sleep(CANCEL_GRACE).await;
         };
-        let outcome = tokio::select! {
-            outcome = work => outcome,
-            () = out_of_grace => Err(Error::Cancelled),
+        let (outcome, abandoned) = tokio::select! {
+            outcome = work => (outcome, false),
+            () = out_of_grace => (Err(Error::Cancelled), true),
         };
         log::debug!("{} after {} µs", if outcome.is_ok() { "done" } else { "failed" }, started.elapsed().as_micros());
-        if matches!(outcome, Err(Error::Disconnected(_))) {
-            self.connection.transport = None;
+        if abandoned || matches!(outcome, Err(Error::Disconnected(_))) {
+            self.connection.give_up();
         }
         outcome
     }

@@ -31,6 +31,7 @@ pub struct ServerInfo {
 }
 
 /// A HiveServer2 session. Dropping it closes the socket, on which the server ends its queries.
+/// Over HTTP only [`Session::close`] does, so call that even if the session is no longer open.
 pub struct Session {
     pub(crate) connection: Connection,
     pub(crate) handle: wire::SessionHandle,
@@ -75,6 +76,7 @@ impl Session {
     async fn open(url: &JdbcUrl) -> Result<Session, Error> {
         let mut connection = Connection {
             transport: Some(transport::open(url).await?),
+            for_closing: None,
             failure: None,
             sequence: 0,
             patience: patience(url),
@@ -135,6 +137,7 @@ impl Session {
     /// Ends the session. If the server does not answer, closing the socket ends it instead.
     pub async fn close(mut self) {
         let request = wire::SessionRequest { session: self.handle };
+        self.connection.transport = self.connection.transport.or(self.connection.for_closing.take());
         let _: Result<wire::StatusReply, _> = self.connection.call("CloseSession", &request, CLOSE_DEADLINE).await;
     }
 }
@@ -157,7 +160,8 @@ fn configuration(url: &JdbcUrl) -> BTreeMap<String, String> {
 }
 
 pub(crate) struct Connection {
-    pub(crate) transport: Option<Box<dyn Transport>>,
+    transport: Option<Box<dyn Transport>>,
+    for_closing: Option<Box<dyn Transport>>,
     /// What took the transport. The call that met it may have been one whose failure does not count.
     failure: Option<Error>,
     sequence: i32,
@@ -166,6 +170,11 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    /// Takes no more calls. Where no socket ends the session, it can still be closed.
+    pub(crate) fn give_up(&mut self) {
+        self.for_closing = self.transport.take().and_then(|transport| transport.spare()).or(self.for_closing.take());
+    }
+
     pub(crate) async fn call<Reply: TSerializable>(
         &mut self,
         method: &str,
