@@ -2,14 +2,15 @@
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{LazyLock, Mutex, MutexGuard};
 
 use itertools::Itertools;
 use serde_json::Value;
 
-use crate::support::list;
-use crate::support::sandbox::Sandbox;
 pub use crate::support::sandbox::is_hive_3;
+use crate::support::sandbox::{Sandbox, class_path};
+use crate::support::{in_project, list};
 
 /// No session may change this one, as under a whitelist.
 pub const REFUSED_SETTING: &str = "hive.merge.tezfiles";
@@ -35,17 +36,36 @@ pub fn options() -> Vec<String> {
     ];
     let restriction = format!("hive.conf.restricted.list={REFUSED_SETTING}");
     // The tests run hundreds of tiny jobs, and Hive asks only twice a second whether one has ended.
-    let own: &[&str] = if is_hive_3() { &hive_4_defaults } else { &["hive.tez.dag.status.check.interval=50ms"] };
-    let settings = own.iter().copied().chain([restriction.as_str()]);
+    let quicker = [
+        "hive.tez.dag.status.check.interval=50ms",
+        "fs.file.impl=QuickFiles",
+        "fs.AbstractFileSystem.file.impl=QuickFiles$ForContexts",
+    ];
+    let own = if is_hive_3() { hive_4_defaults } else { quicker };
+    let settings = own.into_iter().chain([restriction.as_str()]);
     settings.map(|setting| format!("--hiveconf={setting}")).collect()
 }
 
+/// A first start fetches the jars to compile against. The server's own folder is first on its class path.
+fn install_quick_files(sandbox: &mut Sandbox) {
+    sandbox.launch(&["--no-sample"]);
+    let mut javac = Command::new("javac");
+    javac
+        .args(["-Xlint:all,-path", "-Werror", "-proc:none", "--release", "17", "-cp", &class_path(), "-d"])
+        .arg(sandbox.dir.join("conf"));
+    assert!(javac.arg(in_project("tests/live/QuickFiles.java")).status().unwrap().success());
+    assert_eq!(sandbox.control(&["stop"]).code, 0);
+}
+
 static SANDBOX: LazyLock<Mutex<Sandbox>> = LazyLock::new(|| {
-    let options = options();
     let mut sandbox = match std::env::var_os("HIVETUNE_TEST_SANDBOX") {
-        Some(dir) => Sandbox::start_in(Path::new(&dir), &options),
-        None => Sandbox::start(&options, &[]),
+        Some(dir) => Sandbox::kept_in(Path::new(&dir)),
+        None => Sandbox::temporary(&[]),
     };
+    if !is_hive_3() && !sandbox.dir.join("conf/QuickFiles.class").exists() {
+        install_quick_files(&mut sandbox);
+    }
+    sandbox.launch(&options());
     sandbox.sql(TABLES);
     // Hive 3 gathers no column statistics in CREATE TABLE AS.
     for table in ["fact", "dim", "days"].iter().filter(|_| is_hive_3()) {

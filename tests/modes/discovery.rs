@@ -1,6 +1,7 @@
 //! Two servers behind ZooKeeper, and what happens when one dies.
 
 use crate::services::{Service, assert_is, free_port, options, sandbox, who};
+use crate::support::sandbox::class_path;
 use crate::support::terminal::Terminal;
 use crate::support::{self, eventually, list, run};
 
@@ -15,10 +16,10 @@ fn servers_are_found_failed_over_and_reconnected() {
         format!("dataDir=./data\nclientPort={port}\nclientPortAddress=127.0.0.1\nadmin.enableServer=false\n"),
     )
     .unwrap();
-    let jars = dirs::cache_dir().unwrap().join("hivetune/hive-4.0.1/lib");
+
     let _zookeeper = Service::start(
         dir.path(),
-        &format!("java -cp '{}/*' org.apache.zookeeper.server.ZooKeeperServerMain zoo.cfg", jars.display()),
+        &format!("java -cp '{}' org.apache.zookeeper.server.ZooKeeperServerMain zoo.cfg", class_path()),
         port,
     );
     let url = format!(
@@ -34,6 +35,11 @@ fn servers_are_found_failed_over_and_reconnected() {
     ];
     first.restart(&options(&[], &settings));
     let second = sandbox(&["--http"], &settings);
+    // Over HTTP no socket ends a session whose opening failed.
+    let init = dir.path().join("init.sql");
+    std::fs::write(&init, "USE nowhere").unwrap();
+    second.run("check", &["-i", init.to_str().unwrap(), "-e", "SELECT 1"]).assert_fails_with("init file failed");
+    second.assert_no_session_left();
     let lists = || {
         list(&run(&["top", "--once", "--format", "json", "-u", &url]).json()["sources"])
             .iter()

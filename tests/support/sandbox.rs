@@ -16,21 +16,24 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn start(options: &[impl AsRef<str>], environment: &[(&str, &str)]) -> Sandbox {
+        let mut sandbox = Sandbox::temporary(environment);
+        sandbox.launch(options);
+        sandbox
+    }
+
+    /// Not started yet.
+    pub fn temporary(environment: &[(&str, &str)]) -> Sandbox {
         let dir = tempfile::Builder::new().prefix(".hivetune-test").tempdir().unwrap().keep();
         let mut watchdog = Command::new("sh");
         watchdog.args(["-c", r#"trap '' INT; cat; "$0" sandbox stop --dir "$1" && rm -rf "$1""#, PROGRAM]).arg(&dir);
         let watchdog = watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let environment = environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        let mut sandbox = Sandbox { url: String::new(), dir, environment, watchdog: Some(watchdog) };
-        sandbox.launch(options);
-        sandbox
+        Sandbox { url: String::new(), dir, environment, watchdog: Some(watchdog) }
     }
 
-    /// One that outlives the tests.
-    pub fn start_in(dir: &Path, options: &[impl AsRef<str>]) -> Sandbox {
-        let mut sandbox = Sandbox { url: String::new(), dir: dir.to_owned(), environment: Vec::new(), watchdog: None };
-        sandbox.launch(options);
-        sandbox
+    /// Not started yet. It outlives the tests.
+    pub fn kept_in(dir: &Path) -> Sandbox {
+        Sandbox { url: String::new(), dir: dir.to_owned(), environment: Vec::new(), watchdog: None }
     }
 
     pub fn restart(&mut self, options: &[impl AsRef<str>]) {
@@ -38,7 +41,7 @@ impl Sandbox {
         self.launch(options);
     }
 
-    fn launch(&mut self, options: &[impl AsRef<str>]) {
+    pub fn launch(&mut self, options: &[impl AsRef<str>]) {
         let mut command = super::command(&["sandbox", "start", "--dir", self.dir.to_str().unwrap()]);
         command
             .args(options.iter().map(AsRef::as_ref))
@@ -123,6 +126,11 @@ impl Drop for Sandbox {
             let _ = watchdog.wait();
         }
     }
+}
+
+/// Every jar of Hive 4, once a sandbox has fetched them.
+pub fn class_path() -> String {
+    dirs::cache_dir().unwrap().join("hivetune/hive-4.0.1/lib/*").display().to_string()
 }
 
 /// Another than the default, where the tests are to run against it.
