@@ -90,7 +90,6 @@ impl Tuner {
         let planned = async {
             if fix.script.is_none() {
                 // Afterwards the old plan is gone for good.
-
                 if obstacle.is_none() {
                     self.collector.baseline(current, own_slice.as_ref(), &mut drop).await?;
                 }

@@ -13,6 +13,8 @@ const TOP_VALUES: usize = 20;
 /// A value is hot from this share, if it also has this many times the rows of a typical one.
 const HOT_SHARE: f64 = 0.05;
 const HOT_FACTOR: u64 = 10;
+/// What a key's only value is held against.
+const TYPICAL_ROWS: u64 = 1_000;
 
 /// A key of one table, and the probe that counts its values under the query's filters.
 #[derive(Debug, Clone, PartialEq)]
@@ -78,7 +80,7 @@ impl KeyProbe {
         // The total is the largest count, so it comes first.
         let total = result.rows.first().and_then(count).unwrap_or(0).max(1);
         let counted: Vec<_> = result.rows.iter().skip(1).filter_map(|row| Some((count(row)?, row.get(2..)?))).collect();
-        let typical = counted.get(counted.len() / 2).map_or(0, |(rows, _)| *rows);
+        let typical = counted.get((counted.len() / 2).max(1)).map_or(TYPICAL_ROWS, |(rows, _)| *rows);
         let value = |(rows, parts): &(u64, &[Option<String>])| {
             let share = *rows as f64 / total as f64;
             HotValue {

@@ -160,6 +160,11 @@ impl Case {
         self.gaps.iter().cloned().chain(absent).collect()
     }
 
+    /// The probe's result, unless it failed or was not run.
+    pub fn answer_to(&self, probe: &Probe) -> Option<&ProbeResult> {
+        self.result_of(probe).filter(|result| !matches!(result.coverage, Coverage::Absent(_)))
+    }
+
     pub fn result_of(&self, probe: &Probe) -> Option<&ProbeResult> {
         self.probes.iter().rfind(|result| result.probe.sql() == probe.sql())
     }

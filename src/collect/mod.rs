@@ -52,7 +52,6 @@ pub struct Collector {
     tables: HashMap<String, (Instant, Table)>,
     /// With the session statements under which they were read.
     settings: Option<(Vec<String>, Settings)>,
-
     watcher: Option<Watcher>,
 }
 
@@ -63,7 +62,6 @@ impl Collector {
             target,
             tables: HashMap::new(),
             settings: None,
-
             watcher: None,
         }
     }

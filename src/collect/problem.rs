@@ -12,7 +12,6 @@ use crate::sql::{Span, position, quote};
 use crate::text::pattern;
 
 const NO_SUCH_TABLE: i32 = 10_001;
-
 const COMPILE_LOCK_TIMED_OUT: i32 = 10_308;
 
 static POSITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i)\bline (\d+):(-?\d+) "));

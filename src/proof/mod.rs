@@ -136,7 +136,6 @@ impl Proof {
     /// How many times faster the change is; under 1, slower. `None` within the noise.
     pub fn speedup(&self) -> Option<f64> {
         let (before, after) = self.seconds()?;
-
         let (slow, fast) = if before > after {
             (&self.seconds_before, &self.seconds_after)
         } else {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use super::{Finding, Severity};
 use crate::case::hot_keys::{HotKeys, KeyProbe};
-use crate::case::probe::{Coverage, Probe, ProbeResult};
+use crate::case::probe::{Probe, ProbeResult};
 use crate::case::{Case, Read};
 use crate::catalog::calendar::Calendar;
 use crate::catalog::{Column, Table};
@@ -40,7 +40,7 @@ impl<'a> Context<'a> {
     /// The probe's result if it has run. Either way the collector learns that it is wanted.
     pub fn ask(&self, probe: &Probe) -> Option<&'a ProbeResult> {
         self.asked.borrow_mut().push(probe.clone());
-        self.case.result_of(probe).filter(|result| !matches!(result.coverage, Coverage::Absent(_)))
+        self.case.answer_to(probe)
     }
 
     pub fn hot_keys(&self, key: &Key) -> Option<HotKeys> {

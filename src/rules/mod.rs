@@ -52,7 +52,7 @@ pub use time_range::Day;
 
 use crate::case::Case;
 use crate::case::hot_keys::{self, HotKeys};
-use crate::case::probe::{Coverage, Probe};
+use crate::case::probe::Probe;
 use crate::catalog::calendar::Calendar;
 use crate::plan::names::Names;
 use crate::sql::model::{Model, Texts};
@@ -166,9 +166,7 @@ fn analyse_within(context: &Context, options: &Options) -> Analysis {
     };
     let keys = hot_keys::probes(case, context.model);
     let pending = |probes: Vec<Probe>| {
-        let unanswered =
-            |probe: &Probe| case.result_of(probe).is_none_or(|result| matches!(result.coverage, Coverage::Absent(_)));
-        probes.into_iter().filter(unanswered).unique_by(Probe::sql).collect()
+        probes.into_iter().filter(|probe| case.answer_to(probe).is_none()).unique_by(Probe::sql).collect()
     };
     Analysis {
         findings,

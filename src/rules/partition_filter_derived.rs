@@ -6,7 +6,7 @@ use super::{Condition, Context, Finding, Findings, Fix, Rule, Safety};
 use crate::case::Read;
 use crate::case::probe::{Probe, ProbeResult};
 use crate::catalog::Table;
-use crate::catalog::calendar::Calendar;
+use crate::catalog::calendar::{Calendar, sorts_as_date};
 use crate::sql::model::Slot;
 use crate::sql::reshape::{and_after, prefix};
 use crate::text;
@@ -86,8 +86,8 @@ pub(super) fn derive(context: &Context, scan: usize) -> Option<Finding> {
 
 /// For the filters on one time column.
 fn finding(context: &Context, scan: usize, read: &Read, calendar: &Calendar, ranges: &[&TimeRange]) -> Option<Finding> {
-    let (table, probe) = (read.table, drift_probe(read.table, calendar, ranges[0]));
-    let result = context.ask(&probe);
+    let table = read.table;
+    let (probe, result) = drift(context, table, calendar, ranges[0]);
     let slack = result.map_or(Slack { before: Some(0), after: Some(0) }, slack);
     let bounds = bounds(ranges, slack);
     let needed =
@@ -143,13 +143,27 @@ fn fact(partition: &str, column: &str, slack: Slack) -> String {
     format!("no row's {partition} is {sides} than the day of its {column}")
 }
 
+/// The probe of how partitions follow a time, and its result if it has run.
+fn drift<'a>(
+    context: &Context<'a>,
+    table: &Table,
+    calendar: &Calendar,
+    range: &TimeRange,
+) -> (Probe, Option<&'a ProbeResult>) {
+    let time = &range.time;
+    let days = match table.column(&range.column).is_some_and(|column| column.is_text()) {
+        // Case files may hold the second form.
+        true => vec![format!("if({}, to_date({time}), NULL)", sorts_as_date(time)), format!("to_date({time})")],
+        false => vec![time.clone()],
+    };
+    let probes = days.iter().map(|day| drift_probe(table, calendar, range, day)).collect_vec();
+    let stored = || context.case.answer_to(probes.get(1)?);
+    (probes[0].clone(), context.ask(&probes[0]).or_else(stored))
+}
+
 /// Gives the least and greatest days from a row to its partition, and the rows for which there is no such figure.
-fn drift_probe(table: &Table, calendar: &Calendar, range: &TimeRange) -> Probe {
+fn drift_probe(table: &Table, calendar: &Calendar, range: &TimeRange, day: &str) -> Probe {
     let (time, columns) = (&range.time, calendar.references("").join(", "));
-    let is_text = table.column(&range.column).is_some_and(|column| column.is_text());
-    // Text such as 2026-9-5 is a date too, but does not sort as one.
-    let sorts_as_date = format!("substr({time}, 1, 10) = CAST(to_date({time}) AS string)");
-    let day = if is_text { format!("if({sorts_as_date}, to_date({time}), NULL)") } else { time.clone() };
     let (first, last) = calendar.day_range_sql();
     Probe {
         purpose: format!("whether {} follows {}", calendar.name(), range.column),

@@ -70,7 +70,8 @@ fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -
             let fix = match needed.filter(|&needed| needed <= container.max(MOST_BROADCAST)) {
                 Some(needed) => Fix::edit(format!("Raise the map join limit to {}", text::bytes(needed)), Safety::SameRows, context.with_setting(THRESHOLD, &needed.to_string()))
                     .note("Each task then holds this side in memory. First try selecting fewer of its columns, or filtering it before the join."),
-                None => Fix::advice("Store this side in a table with statistics, so that Hive sees its size", Safety::SameRows),
+None if estimate / 2 > small => Fix::advice("Store this side in a table with statistics, so that Hive sees its size", Safety::SameRows),
+None => Fix::advice("Select fewer of this side's columns, or filter it before the join", Safety::SameRows),
             };
             (
                 format!("Hive expects {}, and its limit is {}.", text::bytes(estimate), text::bytes(limit)),

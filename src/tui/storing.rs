@@ -48,7 +48,6 @@ impl Storing {
             following: start.follow.is_some(),
             save_case: start.save_case.clone(),
             export: start.export,
-
             save_due: None,
             saving: None,
             slot: None,
@@ -94,7 +93,6 @@ impl App {
     pub fn keep_files_current(&mut self) -> Result<bool> {
         let (now, storing) = (Instant::now(), &mut self.storing);
         let idle = storing.saving.as_ref().is_none_or(JoinHandle::is_finished);
-
         let save = storing.save_due.take_if(|due| *due <= now).is_some();
         if idle {
             storing.finish_saving()?;

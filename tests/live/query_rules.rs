@@ -88,6 +88,9 @@ fn a_hot_group_matters_only_where_its_rows_are_shuffled() {
         "SET hive.map.aggr=false; SELECT skewed, count(*) FROM fact GROUP BY skewed",
         PROBE,
     );
+    let sole =
+        hive.check("SELECT optional, count(*) FROM fact WHERE skewed = 0 AND id % 5 < 2 GROUP BY optional", PROBE).json;
+    assert_eq!((list(&sole["hot_keys"]).len(), &sole["hot_keys"][0]["hot"]), (1, &true.into()));
     let distinct = "SELECT f.optional, count(DISTINCT f.k) AS kinds, sum(amount), count(*) FROM fact f GROUP BY f.optional HAVING count(*) > 29 ORDER BY kinds";
     hive.assert_fixed("group-skew", distinct, PROBE);
 }
@@ -158,8 +161,12 @@ fn an_or_join_becomes_branches_that_count_a_double_match_once() {
     ] {
         hive.assert_fixed(rule, query, &[]);
     }
-    let stored = hive.check("INSERT INTO n SELECT f.k FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k", &[]);
-    assert!(stored.finding(rule)["fixes"][0]["note"].as_str().unwrap().contains("subfolder"));
+    let insert = "INSERT INTO n SELECT f.k FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k WHERE f.id < 300";
+    let tuned = hive.run("tune", &["--min-bytes", "0", "--format", "json", "-e", insert]).json()["queries"][0].clone();
+    assert!(
+        tuned["findings"].to_string().contains("subfolder") && !tuned["steps"].to_string().contains(rule),
+        "{tuned:#}"
+    );
     let shadowed =
         "SELECT CAST(f.id AS string) AS id FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k ORDER BY f.id";
     for unsafe_to_split in [shadowed, "SELECT * FROM fact f JOIN dim d ON f.optional = d.k OR f.k = d.k"] {

@@ -40,6 +40,21 @@ fn a_case_file_of_each_released_format_opens_whole() {
 }
 
 #[test]
+fn a_released_probe_of_a_text_column_still_refutes_its_fix() {
+    let offers_it = |drift: &str| {
+        let case = fs::read_to_string(in_project("tests/fixtures/released/format-1.case.json"))
+            .unwrap()
+            .replace(r#""current":1"#, r#""current":0"#)
+            .replace(r#""data_type":"timestamp""#, r#""data_type":"string""#)
+            .replace("min(ts) AS hivetune_min, max(ts)", "min(to_date(ts)) AS hivetune_min, max(to_date(ts))")
+            .replace("count(ts) AS hivetune_dated", "count(to_date(ts)) AS hivetune_dated")
+            .replace(r#"[["0","0","0"]]"#, &format!(r#"[["-{drift}","{drift}","0"]]"#));
+        check_saved(case.as_bytes()).out.contains("partition-filter-derived")
+    };
+    assert_eq!(["0", "40"].map(offers_it), [true, false]);
+}
+
+#[test]
 fn a_damaged_or_newer_case_file_is_named() {
     let case = recorded();
     check_saved(&case.as_bytes()[..case.len() / 2]).assert_fails_with("damaged or cut off");
