@@ -1,5 +1,7 @@
 //! Two servers behind ZooKeeper, and what happens when one dies.
 
+use hiveserver2_thrift::Session;
+
 use crate::services::{Service, assert_is, free_port, options, sandbox, who};
 use crate::support::sandbox::class_path;
 use crate::support::terminal::Terminal;
@@ -40,6 +42,17 @@ fn servers_are_found_failed_over_and_reconnected() {
     std::fs::write(&init, "USE nowhere").unwrap();
     second.run("check", &["-i", init.to_str().unwrap(), "-e", "SELECT 1"]).assert_fails_with("init file failed");
     second.assert_no_session_left();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let second = runtime.block_on(async {
+        drop(Session::connect(&second.url.parse().unwrap()).await.unwrap());
+        // The runtime has to go on meanwhile.
+        tokio::task::spawn_blocking(move || {
+            second.assert_no_session_left();
+            second
+        })
+        .await
+        .unwrap()
+    });
     let lists = || {
         list(&run(&["top", "--once", "--format", "json", "-u", &url]).json()["sources"])
             .iter()

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use thrift::protocol::TSerializable;
+use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use crate::error::{check, text};
@@ -31,7 +32,7 @@ pub struct ServerInfo {
 }
 
 /// A HiveServer2 session. Dropping it closes the socket, on which the server ends its queries.
-/// Over HTTP only [`Session::close`] does, so call that even if the session is no longer open.
+/// Over HTTP a task ends it instead, so call [`Session::close`] if the runtime is about to stop.
 pub struct Session {
     pub(crate) connection: Connection,
     pub(crate) handle: wire::SessionHandle,
@@ -74,13 +75,7 @@ impl Session {
     }
 
     async fn open(url: &JdbcUrl) -> Result<Session, Error> {
-        let mut connection = Connection {
-            transport: Some(transport::open(url).await?),
-            for_closing: None,
-            failure: None,
-            sequence: 0,
-            patience: patience(url),
-        };
+        let mut connection = Connection::new(transport::open(url).await?, url);
         let request = wire::OpenSessionRequest {
             client_protocol: PROTOCOL,
             username: Some(url.user().to_owned()),
@@ -136,9 +131,26 @@ impl Session {
 
     /// Ends the session. If the server does not answer, closing the socket ends it instead.
     pub async fn close(mut self) {
-        let request = wire::SessionRequest { session: self.handle };
-        self.connection.transport = self.connection.transport.or(self.connection.for_closing.take());
-        let _: Result<wire::StatusReply, _> = self.connection.call("CloseSession", &request, CLOSE_DEADLINE).await;
+        if let Some(transport) = self.connection.transport.take().or(self.connection.for_closing.take()) {
+            self.closing(transport).await;
+        }
+    }
+
+    fn closing(&self, transport: Box<dyn Transport>) -> impl Future<Output = ()> + use<> {
+        let mut connection = Connection::new(transport, &self.url);
+        let request = wire::SessionRequest { session: self.handle.clone() };
+        async move {
+            let _: Result<wire::StatusReply, _> = connection.call("CloseSession", &request, CLOSE_DEADLINE).await;
+        }
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.connection.give_up();
+        if let (Some(transport), Ok(runtime)) = (self.connection.for_closing.take(), Handle::try_current()) {
+            runtime.spawn(self.closing(transport));
+        }
     }
 }
 
@@ -170,6 +182,16 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
+    fn new(transport: Box<dyn Transport>, url: &JdbcUrl) -> Connection {
+        Connection {
+            transport: Some(transport),
+            for_closing: None,
+            failure: None,
+            sequence: 0,
+            patience: patience(url),
+        }
+    }
+
     /// Takes no more calls. Where no socket ends the session, it can still be closed.
     pub(crate) fn give_up(&mut self) {
         self.for_closing = self.transport.take().and_then(|transport| transport.spare()).or(self.for_closing.take());
