@@ -19,6 +19,8 @@ pub(super) const THRESHOLD: &str = "hive.auto.convert.join.noconditionaltask.siz
 const DEFAULT_THRESHOLD: u64 = 10_000_000;
 /// The most that we would suggest to broadcast, whatever the container.
 const MOST_BROADCAST: u64 = 256 << 20;
+const STORE_IT: &str = "Store this side in a table with statistics, so that Hive sees its size";
+const SHRINK_IT: &str = "Select fewer of this side's columns, or filter it before the join";
 
 pub(super) fn threshold(context: &Context) -> u64 {
     context.case.settings.number(THRESHOLD).unwrap_or(DEFAULT_THRESHOLD)
@@ -68,10 +70,9 @@ fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -
         _ if small <= MOST_BROADCAST.min(container) && large / 10 >= small => {
             let needed = estimate.max(limit).saturating_mul(3).checked_next_multiple_of(1 << 20);
             let fix = match needed.filter(|&needed| needed <= container.max(MOST_BROADCAST)) {
-                Some(needed) => Fix::edit(format!("Raise the map join limit to {}", text::bytes(needed)), Safety::SameRows, context.with_setting(THRESHOLD, &needed.to_string()))
-                    .note("Each task then holds this side in memory. First try selecting fewer of its columns, or filtering it before the join."),
-None if estimate / 2 > small => Fix::advice("Store this side in a table with statistics, so that Hive sees its size", Safety::SameRows),
-None => Fix::advice("Select fewer of this side's columns, or filter it before the join", Safety::SameRows),
+                Some(needed) => raise_limit(context, needed),
+                None if estimate / 2 > small => Fix::advice(STORE_IT, Safety::SameRows),
+                None => Fix::advice(SHRINK_IT, Safety::SameRows),
             };
             (
                 format!("Hive expects {}, and its limit is {}.", text::bytes(estimate), text::bytes(limit)),
@@ -99,6 +100,14 @@ None => Fix::advice("Select fewer of this side's columns, or filter it before th
         finding
             .detail(format!("Its side is about {}, and the other {}. {cause}", text::bytes(small), text::bytes(large)))
             .fix(fix),
+    )
+}
+
+fn raise_limit(context: &Context, bytes: u64) -> Fix {
+    let title = format!("Raise the map join limit to {}", text::bytes(bytes));
+    Fix::edit(title, Safety::SameRows, context.with_setting(THRESHOLD, &bytes.to_string())).note(
+        "Each task then holds this side in memory. First try selecting fewer of its columns, or filtering it before \
+         the join.",
     )
 }
 
