@@ -118,7 +118,7 @@ impl Watcher {
                 }
             }
         };
-        // The statement itself may wait for tasks that are slow to stop.
+        // The statement may wait for tasks that are slow to stop. The server finishes it without us.
         tokio::select! {
             Err(error) = order => Err(error),
             died = timeout(KILL_DEADLINE, death) => died.ok().with_context(|| format!("it was not seen to end within {} s; contact {}", KILL_DEADLINE.as_secs(), victim.query.owner())),

@@ -5,6 +5,7 @@ use std::process::{Child, Stdio};
 use serde_json::Value;
 
 use crate::services::sandbox;
+use crate::support::proxy::{Fault, Proxy};
 use crate::support::sandbox::{Sandbox, is_hive_3};
 use crate::support::terminal::Terminal;
 use crate::support::{self, eventually, list};
@@ -14,13 +15,23 @@ struct Client(Child);
 
 impl Client {
     fn start(hive: &Sandbox, user: &str, sql: &str) -> Client {
+        Client::start_at(&hive.url, user, sql)
+    }
+
+    fn start_at(url: &str, user: &str, sql: &str) -> Client {
         Client(
-            support::command(&["sql", "-u", &hive.url, "-n", user, "-e", sql])
+            support::command(&["sql", "-u", url, "-n", user, "-e", sql])
                 .stdout(Stdio::piped())
                 .stderr(Stdio::null())
                 .spawn()
                 .unwrap(),
         )
+    }
+
+    #[track_caller]
+    fn succeeds(&mut self) -> bool {
+        eventually("a client's end", || self.0.try_wait().unwrap().is_some());
+        self.0.wait().unwrap().success()
     }
 }
 
@@ -107,7 +118,15 @@ fn each_incident_gets_its_verdict() {
     let mut terminal = Terminal::start(dir.path(), &["top", "-u", &hive.url, "-n", "writer"], &[]);
     terminal.see("[blocks 1] INSERT").press("K").see("Run KILL QUERY").press("y").see("Killed: it no longer runs");
     hive.sql("SET system:nap=0");
-    assert!(blocked.0.wait().unwrap().success() && queued.0.wait().unwrap().success());
+    assert!(blocked.succeeds() && queued.succeeds());
+
+    // A kill goes through although its connection breaks at once.
+    hive.sql("SET system:nap=100");
+    let mut doomed = Client::start(&hive, "doomed", SLOW);
+    let kill = format!("KILL QUERY '{}'", await_verdict(&hive, "doomed", "running")["id"].as_str().unwrap());
+    let _killer = Client::start_at(&Proxy::start(&hive.url, Fault::Cut, 2).url, "doomed", &kill);
+    assert!(!doomed.succeeds());
+    hive.sql("SET system:nap=0");
 
     hive.sql("SET system:nap=100");
     let _analyst = Client::start(&hive, "analyst", &format!("EXPLAIN ANALYZE {SLOW}"));

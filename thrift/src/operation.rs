@@ -153,14 +153,18 @@ impl Session {
     async fn submit(&mut self, statement: &Statement, in_background: bool) -> Result<wire::OperationHandle, Error> {
         let mut overlay = statement.overlay.clone();
         overlay.extend(in_background.then(|| (BACKGROUND_COMPILE.to_owned(), "true".to_owned())));
+        // Closing a session interrupts its asynchronous statements. An interrupted KILL QUERY
+        // spins for minutes on Hive 3.1, and leaves its victim's locks held.
+        let is_async = !statement.opens_with(&["kill"]);
         let request = wire::ExecuteStatementRequest {
             session: self.handle.clone(),
             statement: statement.sql.clone(),
             overlay: Some(overlay),
-            run_async: Some(true),
+            run_async: Some(is_async),
         };
         // Otherwise the call may queue for the compile lock, or fetch a jar.
-        let deadline = CALL_DEADLINE.filter(|_| in_background && !statement.opens_with(&["add", "dfs", "reload"]));
+        let is_quick = is_async && in_background && !statement.opens_with(&["add", "dfs", "reload"]);
+        let deadline = CALL_DEADLINE.filter(|_| is_quick);
         let reply: wire::OperationReply = self.connection.call("ExecuteStatement", &request, deadline).await?;
         check(&reply.status)?;
         reply.operation.ok_or_else(malformed)
