@@ -25,6 +25,7 @@ use crate::rules::{self, Analysis, Finding};
 
 /// How often a running task's clock is drawn.
 const BUSY_TICK: Duration = Duration::from_millis(250);
+pub const QUIT_QUESTION: &str = "Quit?";
 
 /// What the workbench opens on.
 pub struct Start {
@@ -296,7 +297,7 @@ impl App {
         if reasons.is_empty() {
             self.ask(Request::Quit)
         } else {
-            self.show(Page::prose("Quit?", reasons).on_yes(Scope::Consent, |app| app.ask(Request::Quit)))
+            self.show(Page::prose(QUIT_QUESTION, reasons).on_yes(Scope::Consent, |app| app.ask(Request::Quit)))
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::app::{App, Pane};
+use super::app::{App, Pane, QUIT_QUESTION};
 use super::keys::Scope;
 use super::page::Page;
 use super::theme::Role;
@@ -24,6 +24,8 @@ impl App {
             files::write_text(&path, app.editor.text())?;
             app.say(format!("Saved {}.", path.display()));
             app.storing.holds(app.editor.text().to_owned(), Some(path));
+            // It would still call the script unsaved.
+            app.page.take_if(|page| page.title == QUIT_QUESTION);
             Ok(())
         };
         match self.storing.file() {

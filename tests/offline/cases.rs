@@ -152,6 +152,16 @@ fn a_full_disk_is_named_and_loses_no_text() {
 }
 
 #[test]
+fn saving_withdraws_the_question_about_an_unsaved_script() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("case.json"), recorded()).unwrap();
+    let mut terminal = Terminal::start(dir.path(), &["open", "case.json"], &[]);
+    terminal.see("f fix").paste("-- mine\n").see("-- mine").press("\x1b").see("f fix").press("q").see("Quit?");
+    terminal.press("\x13").see("Save the script as").press("\r").see("Saved").see("f fix");
+    terminal.press("q").assert_ends_restored();
+}
+
+#[test]
 fn a_reader_that_has_gone_does_not_hide_the_findings_from_the_exit_code() {
     let case = in_project("src/sandbox/sample/report.case.json");
     let (_, closed) = std::io::pipe().unwrap();
