@@ -63,7 +63,8 @@ fn the_text_outlives_a_lost_server_and_a_kill() {
 #[test]
 fn the_screen_answers_while_the_server_does_not() {
     let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
-    let proxy = Proxy::start(&hive.url, Fault::Stall, 6);
+    // Connecting takes seven replies.
+    let proxy = Proxy::start(&hive.url, Fault::Stall, 8);
     let mut terminal = Terminal::start(dir.path(), &["-u", &proxy.url, "-e", QUERY], &[]);
     terminal.see("Planning…").press("?").see("Outside the editor").press("q\x03").see("Cancelled.");
     terminal.press("q").assert_ends_restored();
