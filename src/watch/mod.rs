@@ -87,9 +87,9 @@ impl Watcher {
             .iter_mut()
             .find(|lister| lister.url.address() == victim.instance)
             .context("its server is no longer listed")?;
-        let url = lister.url.clone();
-        let order = async {
-            let mut session = Session::connect(&url).await?;
+        let (mut session, owner) = (Session::connect(&lister.url).await?, victim.query.owner());
+        // A task, since the statement may outlast its victim's place in the list, waiting for tasks to stop.
+        let order = tokio::spawn(async move {
             let killed = session.query(&statement, &CancellationToken::new()).await;
             session.close().await;
             match killed {
@@ -99,13 +99,12 @@ impl Watcher {
                         .any(|word| error.message.contains(word)) =>
                 {
                     bail!(
-                        "you may not kill it ({error}). That takes its owner, {}, or an administrator: the admin role, or Ranger's Service Admin",
-                        victim.query.owner()
+                        "you may not kill it ({error}). That takes its owner, {owner}, or an administrator: the admin role, or Ranger's Service Admin"
                     )
                 }
                 killed => Ok(killed.map(drop)?),
             }
-        };
+        });
         let death = async {
             loop {
                 tokio::time::sleep(Duration::from_millis(500)).await;
@@ -118,9 +117,8 @@ impl Watcher {
                 }
             }
         };
-        // The statement may wait for tasks that are slow to stop. The server finishes it without us.
         tokio::select! {
-            Err(error) = order => Err(error),
+            Ok(Err(error)) = order => Err(error),
             died = timeout(KILL_DEADLINE, death) => died.ok().with_context(|| format!("it was not seen to end within {} s; contact {}", KILL_DEADLINE.as_secs(), victim.query.owner())),
         }
     }
