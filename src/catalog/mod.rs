@@ -119,6 +119,10 @@ impl Table {
         self.all_columns().find(|column| column.name == name)
     }
 
+    pub fn is_text_column(&self, name: &str) -> bool {
+        self.column(name).is_some_and(Column::is_text)
+    }
+
     pub fn is_partition_column(&self, name: &str) -> bool {
         self.partition_columns.iter().any(|column| column.name == name)
     }

@@ -115,20 +115,17 @@ impl Migration<'_> {
     /// An empty `string` does as NULL, and an empty `varchar` does not.
     fn partition_value(&self, column: &str) -> String {
         let name = quote::name(column);
-        match self.is_text(column) {
+        match self.table.is_text_column(column) {
             true => format!("if({name} = '{}', '', CAST({name} AS string))", partition::NULL_VALUE),
             false => name,
         }
     }
 
-    fn is_text(&self, column: &str) -> bool {
-        self.table.column(column).is_some_and(Column::is_text)
-    }
-
     /// Counts the rows of both tables, and those that the edited queries would look for in another partition.
     fn verification(&self) -> String {
         let (old, new) = (quote::table(&self.table.name), quote::table(self.new_name));
-        let cut_from_text = self.choice.parts.iter().find(|part| part.grain.is_some() && self.is_text(&part.column));
+        let cut_from_text =
+            self.choice.parts.iter().find(|part| part.grain.is_some() && self.table.is_text_column(&part.column));
         let (remark, counted, shown, none) = match cut_from_text.and_then(|part| part.time.as_ref()) {
             None => Default::default(),
             Some(time) => (
@@ -193,7 +190,7 @@ impl Migration<'_> {
         };
         let blanks =
             self.choice.parts.iter().filter(|part| part.grain.is_none() && !self.table.is_partition_column(&part.name));
-        let blanks = blanks.filter(|part| self.is_text(&part.name));
+        let blanks = blanks.filter(|part| self.table.is_text_column(&part.name));
         let blanks = blanks
             .map(|part| {
                 format!("-- An empty {} becomes NULL, as in any partition column.\n", text::one_line(&part.name))

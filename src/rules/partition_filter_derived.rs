@@ -150,15 +150,13 @@ fn drift<'a>(
     calendar: &Calendar,
     range: &TimeRange,
 ) -> (Probe, Option<&'a ProbeResult>) {
-    let time = &range.time;
-    let days = match table.column(&range.column).is_some_and(|column| column.is_text()) {
-        // Case files may hold the second form.
-        true => vec![format!("if({}, to_date({time}), NULL)", sorts_as_date(time)), format!("to_date({time})")],
-        false => vec![time.clone()],
-    };
-    let probes = days.iter().map(|day| drift_probe(table, calendar, range, day)).collect_vec();
-    let stored = || context.case.answer_to(probes.get(1)?);
-    (probes[0].clone(), context.ask(&probes[0]).or_else(stored))
+    let (time, is_text) = (&range.time, table.is_text_column(&range.column));
+    let day = if is_text { format!("if({}, to_date({time}), NULL)", sorts_as_date(time)) } else { time.clone() };
+    let probe = drift_probe(table, calendar, range, &day);
+    // Case files may hold a text column's probe in this form.
+    let stored = || context.case.answer_to(&drift_probe(table, calendar, range, &format!("to_date({time})")));
+    let result = context.ask(&probe).or_else(|| is_text.then(stored)?);
+    (probe, result)
 }
 
 /// Gives the least and greatest days from a row to its partition, and the rows for which there is no such figure.
