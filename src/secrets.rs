@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Captures, Regex};
 use serde_json::Value;
 
 use crate::sql::edit::{self, Edit};
@@ -28,6 +28,8 @@ static URL_PASSWORD: LazyLock<Regex> =
 static JDBC_URL: LazyLock<Regex> = LazyLock::new(|| pattern(r#"jdbc:[^\s'"]+"#));
 /// A URL's parameter, or an option of `dfs`.
 static PARAMETER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:[?&;]|\s-D ?)([\w.-]+)=([^\s&;]+)"));
+/// A property as a user-level plan lists it.
+static QUOTED_PROPERTY: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([\w-]+\.[\w.-]+)":"(?:[^"\\]|\\.)*""#));
 static ONE_VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*\$\{([^}]+)\}$"));
 
 /// A name, and where its value stands.
@@ -160,8 +162,13 @@ pub fn hide_in_attribute(name: &str, value: &mut Value) {
 
 /// JDBC and Kafka tables keep their credentials among their parameters.
 pub fn hidden_in_output(text: &str) -> String {
+    let property = |found: &Captures| match is_secret(&found[1]) {
+        true => format!(r#""{}":"{HIDDEN}""#, &found[1]),
+        false => found[0].to_owned(),
+    };
     let line = |line: &str| match line
-        .split_whitespace()
+        .trim_start()
+        .split([' ', '\t', '=', '{'])
         .next()
         .filter(|name| name.contains('.') && is_secret(name) && line.starts_with([' ', '\t']))
     {
@@ -171,7 +178,7 @@ pub fn hidden_in_output(text: &str) -> String {
         }
         None => format!("{line}\n"),
     };
-    text.lines().map(line).collect()
+    QUOTED_PROPERTY.replace_all(text, property).lines().map(line).collect()
 }
 
 #[cfg(test)]
@@ -207,6 +214,15 @@ mod tests {
             assert_eq!((hidden_in_script(&script), restored(&hidden, &script)), (hidden, script));
         }
         assert_eq!(hidden_in_script("ADD JAR s3a://id:pa$$w0rd@b/x.jar"), "ADD JAR s3a://id:hidden@b/x.jar");
+    }
+
+    #[test]
+    fn output_loses_a_credential_and_nothing_around_it() {
+        let scan = r#"  db@t,t,properties:{"x.password":"%","x.query":"SELECT 1"},Output:["a"]"#;
+        assert_eq!(hidden_in_output(&scan.replace('%', "a1")).trim_end(), scan.replace('%', HIDDEN));
+        for line in ["\t\tx.password  \ta1", "    x.password a1", "    x.password=a1"] {
+            assert_eq!(hidden_in_output(line), "\tx.password\t(hidden)\n");
+        }
     }
 
     #[test]

@@ -43,7 +43,7 @@ pub fn parse(text: &str) -> Result<Plan> {
             && plan.operators.last().is_none_or(|last| last.name != "ListSink")
             && !text.contains("Cached Query Result")
             && !plan.vertices.is_empty());
-    Ok(link::across_vertices(plan).without_credentials())
+    Ok(link::across_vertices(plan))
 }
 
 #[derive(Default)]

@@ -28,7 +28,7 @@ pub fn parse(text: &str) -> Result<Plan> {
             reader.stage(name, kind, body);
         }
     }
-    Ok(link::across_vertices(reader.plan).without_credentials())
+    Ok(link::across_vertices(reader.plan))
 }
 
 #[derive(Default)]

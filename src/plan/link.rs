@@ -150,6 +150,8 @@ fn belongs_to(plan: &Plan, sink: &Operator, vertex: &str) -> bool {
 
 /// Sorts operators after their inputs, dropping any link that would close a cycle.
 pub(super) fn in_flow_order(mut plan: Plan) -> Plan {
+    // Here, because every layout's plan passes through.
+    plan.attributes_mut().for_each(|(name, value)| crate::secrets::hide_in_attribute(name, value));
     let count = plan.operators.len();
     let (mut entered, mut position, mut order) = (vec![false; count], vec![None; count], Vec::new());
     let mut pending: Vec<(usize, bool)> = (0..count).rev().map(|index| (index, false)).collect();

@@ -190,11 +190,6 @@ impl Plan {
         stages.chain(vertices).chain(operators).chain([&mut self.attributes]).flatten()
     }
 
-    fn without_credentials(mut self) -> Plan {
-        self.attributes_mut().for_each(|(name, value)| crate::secrets::hide_in_attribute(name, value));
-        self
-    }
-
     /// Whether tasks run, and not just HiveServer2 itself.
     pub fn has_job(&self) -> bool {
         self.operators.iter().any(|operator| operator.vertex.is_some())

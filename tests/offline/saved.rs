@@ -114,11 +114,16 @@ fn a_credential_among_a_scans_properties_is_not_stored() {
     let (dir, alias) = (tempfile::tempdir().unwrap(), "                  alias: ");
     let properties =
         format!("                  properties:\n                    hive.sql.dbcp.password hunter2\n{alias}");
-    let case = dir.path().join("case.json");
-    let mut check = command(&["check", "--plan", "-", "--save-case", case.to_str().unwrap()]);
-    finish(&mut check, fixture("classic").replace(alias, &properties).as_bytes());
-    let stored = std::fs::read_to_string(case).unwrap();
-    assert!(stored.contains(r#""hive.sql.dbcp.password":"hidden""#) && !stored.contains("hunter2"));
+    let inline = r#"Col:COMPLETE,properties:{"hive.sql.dbcp.password":"hunter2"},"#;
+    let plans =
+        [fixture("classic").replace(alias, &properties), fixture("user-level").replace("Col:COMPLETE,", inline)];
+    for (index, plan) in plans.iter().enumerate() {
+        let case = dir.path().join(format!("{index}.json"));
+        let mut check = command(&["check", "--plan", "-", "--save-case", case.to_str().unwrap()]);
+        finish(&mut check, plan.as_bytes());
+        let stored = std::fs::read_to_string(case).unwrap();
+        assert!(stored.contains(r#""hive.sql.dbcp.password":"hidden""#) && !stored.contains("hunter2"));
+    }
 }
 
 #[test]
