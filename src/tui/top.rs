@@ -322,7 +322,12 @@ impl Top {
 async fn watch(watcher: &mut Watcher, mut orders: UnboundedReceiver<Judged>, report: UnboundedSender<News>) {
     while report.send(News::Looked(watcher.snapshot().await)).is_ok() {
         if let Ok(Some(victim)) = tokio::time::timeout(REFRESH, orders.recv()).await {
-            let _ = report.send(News::Killed(watcher.kill(&victim).await));
+            let killed = watcher.kill(&victim).await;
+            if killed.is_ok() {
+                // First, or the list would show as running what the message calls killed.
+                let _ = report.send(News::Looked(watcher.snapshot().await));
+            }
+            let _ = report.send(News::Killed(killed));
         }
     }
 }

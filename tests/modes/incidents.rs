@@ -117,6 +117,8 @@ fn each_incident_gets_its_verdict() {
     terminal.press("q").assert_ends_restored();
     let mut terminal = Terminal::start(dir.path(), &["top", "-u", &hive.url, "-n", "writer"], &[]);
     terminal.see("[blocks 1] INSERT").press("K").see("Run KILL QUERY").press("y").see("Killed: it no longer runs");
+    let screen = terminal.screen();
+    assert!(!screen.lines().any(|row| row.contains("RUNNING") && row.contains("INSERT")), "{screen}");
     hive.sql("SET system:nap=0");
     assert!(blocked.succeeds() && queued.succeeds());
 
