@@ -57,10 +57,21 @@ fn install_quick_files(sandbox: &mut Sandbox) {
     assert_eq!(sandbox.control(&["stop"]).code, 0);
 }
 
+/// Left alone, Java spends a whole core on optimizing Hive's planner and metastore, for no gain in a run this short.
+fn java_options() -> String {
+    format!(
+        "-XX:+UnlockDiagnosticVMOptions '-XX:CompilerDirectivesFile={}' -XX:+UseParallelGC -XX:-UseCodeCacheFlushing \
+         -XX:ReservedCodeCacheSize=600m -Dderby.language.statementCacheSize=2000 -Dderby.system.durability=test",
+        in_project("tests/live/optimized-classes.json").display()
+    )
+}
+
 static SANDBOX: LazyLock<Mutex<Sandbox>> = LazyLock::new(|| {
+    let java = if is_hive_3() { String::new() } else { java_options() };
+    let environment = [("JAVA_TOOL_OPTIONS", java.as_str())];
     let mut sandbox = match std::env::var_os("HIVETUNE_TEST_SANDBOX") {
-        Some(dir) => Sandbox::kept_in(Path::new(&dir)),
-        None => Sandbox::temporary(&[]),
+        Some(dir) => Sandbox::kept_in(Path::new(&dir), &environment),
+        None => Sandbox::temporary(&environment),
     };
     if !is_hive_3() && !sandbox.dir.join("conf/QuickFiles.class").exists() {
         install_quick_files(&mut sandbox);

@@ -7,8 +7,8 @@ use std::process::{Child, Command, Stdio};
 use crate::support::sandbox::Sandbox;
 use crate::support::{self, Outcome, eventually};
 
-/// These servers live for seconds, so optimizing their code would never pay.
-pub const QUICK_START: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC";
+/// These servers live for seconds, so optimizing or verifying their code would never pay.
+pub const QUICK_START: &str = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xverify:none -Dderby.system.durability=test";
 
 pub struct Service(Child);
 

@@ -27,13 +27,15 @@ impl Sandbox {
         let mut watchdog = Command::new("sh");
         watchdog.args(["-c", r#"trap '' INT; cat; "$0" sandbox stop --dir "$1" && rm -rf "$1""#, PROGRAM]).arg(&dir);
         let watchdog = watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        let environment = environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-        Sandbox { url: String::new(), dir, environment, watchdog: Some(watchdog) }
+        let mut sandbox = Sandbox::kept_in(&dir, environment);
+        sandbox.watchdog = Some(watchdog);
+        sandbox
     }
 
     /// Not started yet. It outlives the tests.
-    pub fn kept_in(dir: &Path) -> Sandbox {
-        Sandbox { url: String::new(), dir: dir.to_owned(), environment: Vec::new(), watchdog: None }
+    pub fn kept_in(dir: &Path, environment: &[(&str, &str)]) -> Sandbox {
+        let environment = environment.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        Sandbox { url: String::new(), dir: dir.to_owned(), environment, watchdog: None }
     }
 
     pub fn restart(&mut self, options: &[impl AsRef<str>]) {
