@@ -17,7 +17,8 @@ fn the_sandbox_listens_on_loopback_alone_and_can_be_started_twice() {
     hive.assert_on_loopback(2);
     let pid = hive.status("process");
     let options = crate::hive::options();
-    let again = hive.control(&["start"].into_iter().chain(options.iter().map(String::as_str)).collect::<Vec<_>>());
+    let again = hive
+        .control(&["start", "--no-sample"].into_iter().chain(options.iter().map(String::as_str)).collect::<Vec<_>>());
     assert_eq!((again.out, hive.status("process")), (hive.control(&["url"]).out, pid));
     hive.control(&["start", "--auth", "nosasl"]).assert_fails_with("running with other options");
     assert_eq!(

@@ -1,9 +1,10 @@
-//! The one sandbox of this binary, its shared tables, and what tests ask of it.
+//! The two sandboxes of this binary, their shared tables, and what tests ask of them.
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{LazyLock, Mutex, MutexGuard};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::Duration;
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -57,7 +58,7 @@ fn install_quick_files(sandbox: &mut Sandbox) {
     assert_eq!(sandbox.control(&["stop"]).code, 0);
 }
 
-/// Left alone, Java spends a whole core on optimizing Hive's planner and metastore, for no gain in a run this short.
+/// Left alone, Java spends a whole core on optimizing Hive's planner and metastore, which the other sandbox needs.
 fn java_options() -> String {
     format!(
         "-XX:+UnlockDiagnosticVMOptions '-XX:CompilerDirectivesFile={}' -XX:+UseParallelGC -XX:-UseCodeCacheFlushing \
@@ -66,31 +67,55 @@ fn java_options() -> String {
     )
 }
 
-static SANDBOX: LazyLock<Mutex<Sandbox>> = LazyLock::new(|| {
+fn start(name: &str, flags: &[&str]) -> Sandbox {
     let java = if is_hive_3() { String::new() } else { java_options() };
     let environment = [("JAVA_TOOL_OPTIONS", java.as_str())];
     let mut sandbox = match std::env::var_os("HIVETUNE_TEST_SANDBOX") {
-        Some(dir) => Sandbox::kept_in(Path::new(&dir), &environment),
+        Some(dir) => Sandbox::kept_in(&Path::new(&dir).join(name), &environment),
         None => Sandbox::temporary(&environment),
     };
     if !is_hive_3() && !sandbox.dir.join("conf/QuickFiles.class").exists() {
         install_quick_files(&mut sandbox);
     }
-    sandbox.launch(&options());
+    sandbox.launch(&options().iter().map(String::as_str).chain(flags.iter().copied()).collect_vec());
     sandbox.sql(TABLES);
     // Hive 3 gathers no column statistics in CREATE TABLE AS.
     for table in ["fact", "dim", "days"].iter().filter(|_| is_hive_3()) {
         sandbox.sql(&format!("ANALYZE TABLE t.{table} COMPUTE STATISTICS FOR COLUMNS"));
     }
     sandbox.url = sandbox.url.replace("/default", "/t");
-    Mutex::new(sandbox)
-});
+    sandbox
+}
+
+type Shared = Mutex<LazyLock<Sandbox>>;
+
+static WITH_SAMPLE: Shared = Mutex::new(LazyLock::new(|| start("sample", &[])));
+static PLAIN: Shared = Mutex::new(LazyLock::new(|| start("plain", &["--no-sample"])));
 
 /// Held for a whole test: in local mode two Tez jobs at once disturb each other.
-pub struct Hive(MutexGuard<'static, Sandbox>);
+pub struct Hive(MutexGuard<'static, LazyLock<Sandbox>>);
 
+/// Whichever is free first.
 pub fn hive() -> Hive {
-    Hive(SANDBOX.lock().unwrap_or_else(|poisoned| poisoned.into_inner()))
+    loop {
+        for shared in [&PLAIN, &WITH_SAMPLE] {
+            match shared.try_lock() {
+                Ok(guard) => return Hive(guard),
+                Err(TryLockError::Poisoned(poisoned)) => return Hive(poisoned.into_inner()),
+                Err(TryLockError::WouldBlock) => {}
+            }
+        }
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+pub fn hive_with_sample() -> Hive {
+    Hive(WITH_SAMPLE.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Keeps other tests off the processor while this one compares times. Take it after `hive_with_sample`.
+pub fn quiet() -> impl Drop {
+    PLAIN.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Deref for Hive {

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::hive::{Hive, hive};
+use crate::hive::{Hive, hive, hive_with_sample};
 use crate::support::terminal::Terminal;
 use crate::support::{self, list};
 
@@ -102,7 +102,7 @@ fn a_migration_keeps_blank_values_and_reports_odd_dates() {
 
 #[test]
 fn tiny_partitions_are_named_and_merged_in_a_bounded_number_of_statements() {
-    let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
+    let (hive, dir) = (hive_with_sample(), tempfile::tempdir().unwrap());
     hive.sql("SET hive.stats.column.autogather=false; SET hive.exec.max.dynamic.partitions.pernode=1000; SET hive.exec.dynamic.partition.mode=nonstrict;
               CREATE TABLE crumbs (id int, kind int, note string) PARTITIONED BY (device int) STORED AS ORC;
               INSERT INTO crumbs SELECT i, i % 7, md5(CAST(i AS string)), i % 150 FROM n WHERE i < 9000");

@@ -1,4 +1,4 @@
-//! The program against a real HiveServer2. `docs/testing.md` says how to keep the server between runs.
+//! The program against a real HiveServer2. `docs/testing.md` says how to keep the servers between runs.
 
 mod basics;
 mod fixes;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::hive::{hive, is_hive_3};
+use crate::hive::{hive_with_sample, is_hive_3, quiet};
 use crate::support::terminal::Terminal;
 use crate::support::{in_project, list};
 
@@ -10,7 +10,7 @@ const REPORT: &str = "src/sandbox/sample/report.sql";
 
 #[test]
 fn one_key_takes_the_report_from_730_partitions_to_30() {
-    let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
+    let (hive, dir) = (hive_with_sample(), tempfile::tempdir().unwrap());
     let report = in_project(REPORT);
     let mut terminal = Terminal::start(dir.path(), &["-u", &hive.url, report.to_str().unwrap()], &[]);
     terminal.see("reads 730 of 730 partitions");
@@ -30,7 +30,7 @@ fn one_key_takes_the_report_from_730_partitions_to_30() {
 
 #[test]
 fn tune_proves_the_partition_filter_and_the_map_join() {
-    let hive = hive();
+    let (hive, _quiet) = (hive_with_sample(), quiet());
     let described = hive.sql("SHOW CREATE TABLE dim.customer").join("\n").replace("\\\\", "\\");
     let report =
         hive.run("tune", &["--allow-maintenance", "--format", "json", in_project(REPORT).to_str().unwrap()]).json();
