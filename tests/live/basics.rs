@@ -2,10 +2,13 @@
 
 use std::io::Write;
 use std::process::Stdio;
+use std::time::Duration;
 
+use hiveserver2_thrift::{Error, Event, JdbcUrl, Session, Statement};
 use serde_json::json;
+use tokio_util::sync::CancellationToken;
 
-use crate::hive::hive;
+use crate::hive::{hive, is_hive_3};
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::{self, list};
 
@@ -199,6 +202,36 @@ fn a_connection_that_breaks_at_any_step_ends_in_a_message_and_leaves_no_session(
         "k\n999\n"
     );
     hive.assert_no_session_left();
+}
+
+#[tokio::test]
+async fn a_cancel_while_the_job_is_submitted_leaves_no_thread_behind() {
+    let hive = hive();
+    let mut url: JdbcUrl = hive.url.parse().unwrap();
+    url.settings.insert("hive.server2.long.polling.timeout".to_owned(), "1ms".to_owned());
+    let mut statement = Statement::new(NAPPING);
+    statement.follow = true;
+    // Hive 3.1's weak moment is a few milliseconds long.
+    for delay in (0..200).step_by(if is_hive_3() { 5 } else { 70 }) {
+        let (mut session, cancel) = (Session::connect(&url).await.unwrap(), CancellationToken::new());
+        let mut cancel_on_submit = |event| match event {
+            Event::Log(lines) if lines.iter().any(|line| line.contains("Dag name:")) => {
+                let cancel = cancel.clone();
+                tokio::spawn(async move {
+                    tokio::time::sleep(Duration::from_millis(delay)).await;
+                    cancel.cancel();
+                });
+            }
+            _ => {}
+        };
+        let outcome = session.run(&statement, &cancel, &mut cancel_on_submit).await;
+        assert!(matches!(outcome, Err(Error::Cancelled)), "the log came too late, as in a flood: {outcome:?}");
+        session.close().await;
+    }
+    support::eventually("an end to every job's thread", || {
+        let stacks = hive.web("stacks");
+        stacks.contains("active threads") && !stacks.contains("TezTask.") && !stacks.contains("DAGClientImpl")
+    });
 }
 
 #[test]

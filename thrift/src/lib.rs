@@ -20,6 +20,7 @@ mod envelope;
 mod error;
 mod gss;
 mod message_end;
+mod milestones;
 mod operation;
 mod progress;
 mod rows;

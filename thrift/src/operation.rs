@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::error::{check, text};
 use crate::message_end::malformed;
+use crate::milestones::Milestones;
 use crate::session::CALL_DEADLINE;
 use crate::{Column, Error, ResultSet, Row, ServerError, Session, VertexProgress, progress, rows, wire};
 
@@ -15,6 +16,8 @@ use crate::{Column, Error, ResultSet, Row, ServerError, Session, VertexProgress,
 const BACKGROUND_COMPILE: &str = "hive.server2.async.exec.async.compile";
 /// A cancel waits out one long poll, then the server's own wait for running tasks.
 const CANCEL_GRACE: Duration = Duration::from_secs(8);
+/// How long a statement that has ended may take to say so in its log.
+const LAST_WORDS: Duration = Duration::from_secs(3);
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
 const BATCH_ROWS: usize = 10_000;
 const FETCH_ROWS: i16 = 0;
@@ -86,9 +89,18 @@ impl Session {
         let work = async {
             let operation = self.start(statement).await?;
             self.trace.ids().operation = Some(crate::trace::uuid(&operation.id.guid));
-            let outcome = self.complete(&operation, statement, cancel, observer).await;
-            // A cancel alone would leave a compilation holding the lock; the close interrupts it.
-            self.release(&operation, matches!(outcome, Err(Error::Cancelled))).await;
+            let mut milestones = Milestones::default();
+            let outcome = self.complete(&operation, statement, &mut milestones, cancel, observer).await;
+            if matches!(outcome, Err(Error::Cancelled)) {
+                self.tell("CancelOperation", &operation).await;
+            }
+            // The close interrupts the statement's thread, which frees the lock of a compilation. But on Hive 3.1
+            // a thread interrupted while it submits a cancelled job spins and floods the log, so it may end first.
+            // EXPLAIN ANALYZE runs its job under the compile lock, and so gets no such time.
+            if matches!(outcome, Err(Error::Cancelled | Error::Server(_))) && !statement.opens_with(&["explain"]) {
+                let _ = self.rest_of_log(&operation, &mut milestones).await;
+            }
+            self.tell("CloseOperation", &operation).await;
             outcome
         };
         let out_of_grace = async {
@@ -127,7 +139,7 @@ impl Session {
         check(&reply.status)?;
         let operation = reply.operation.ok_or_else(malformed)?;
         let rows = self.drain(&operation, FETCH_ROWS).await;
-        self.release(&operation, false).await;
+        self.tell("CloseOperation", &operation).await;
         rows
     }
 
@@ -174,10 +186,11 @@ impl Session {
         &mut self,
         operation: &wire::OperationHandle,
         statement: &Statement,
+        milestones: &mut Milestones,
         cancel: &CancellationToken,
         observer: Observer<'_>,
     ) -> Result<(), Error> {
-        if !self.wait(operation, statement.follow, cancel, observer).await? {
+        if !self.wait(operation, statement.follow, milestones, cancel, observer).await? {
             return Ok(());
         }
         let request = wire::OperationRequest { operation: operation.clone() };
@@ -185,6 +198,10 @@ impl Session {
             self.connection.call("GetResultSetMetadata", &request, CALL_DEADLINE).await?;
         check(&reply.status)?;
         observer(Event::Columns(rows::columns(reply.schema)));
+        // Hive logs on another thread, so the counters can come after the result.
+        if milestones.executing {
+            observer(Event::Log(self.rest_of_log(operation, milestones).await?));
+        }
         // A query without a job does all its scanning inside the fetch.
         let deadline = CALL_DEADLINE.filter(|_| statement.opens_with(&["explain", "describe", "show", "set"]));
         let mut wanted = statement.max_rows.unwrap_or(usize::MAX);
@@ -206,6 +223,7 @@ impl Session {
         &mut self,
         operation: &wire::OperationHandle,
         follow: bool,
+        milestones: &mut Milestones,
         cancel: &CancellationToken,
         observer: Observer<'_>,
     ) -> Result<bool, Error> {
@@ -214,19 +232,18 @@ impl Session {
         const CLOSED: i32 = 4;
         const ERROR: i32 = 5;
         const TIMED_OUT: i32 = 8;
-        // Asking for progress before a job runs blocks the call for 30 s.
-        let mut job_runs = false;
         loop {
             stop_if_cancelled(cancel)?;
             let next_poll = Instant::now() + MIN_POLL_INTERVAL;
-            let request =
-                wire::GetOperationStatusRequest { operation: operation.clone(), want_progress: Some(job_runs) };
+            // Asking for progress before a job runs blocks the call for 30 s.
+            let want_progress = Some(milestones.job_runs);
+            let request = wire::GetOperationStatusRequest { operation: operation.clone(), want_progress };
             let reply: wire::GetOperationStatusReply =
                 self.connection.call("GetOperationStatus", &request, CALL_DEADLINE).await?;
             check(&reply.status)?;
             if follow {
                 let lines = self.log(operation).await?;
-                job_runs |= lines.iter().any(|line| line.contains("Status: Running"));
+                milestones.note(&lines);
                 if !lines.is_empty() {
                     observer(Event::Log(lines));
                 }
@@ -256,6 +273,24 @@ impl Session {
             // A server may keep no operation logs.
             Err(Error::Server(_)) => Ok(Vec::new()),
             Err(error) => Err(error),
+        }
+    }
+
+    /// The lines not yet read, up to the statement's end if it is executing.
+    async fn rest_of_log(
+        &mut self,
+        operation: &wire::OperationHandle,
+        milestones: &mut Milestones,
+    ) -> Result<Vec<String>, Error> {
+        let (mut rest, deadline) = (Vec::new(), Instant::now() + LAST_WORDS);
+        loop {
+            let lines = self.log(operation).await?;
+            milestones.note(&lines);
+            rest.extend(lines);
+            if !milestones.executing || Instant::now() >= deadline {
+                return Ok(rest);
+            }
+            sleep(MIN_POLL_INTERVAL).await;
         }
     }
 
@@ -291,11 +326,9 @@ impl Session {
     }
 
     /// A failure here changes nothing for the caller: the server frees the operation with the session.
-    async fn release(&mut self, operation: &wire::OperationHandle, cancel_first: bool) {
+    async fn tell(&mut self, method: &'static str, operation: &wire::OperationHandle) {
         let request = wire::OperationRequest { operation: operation.clone() };
-        for method in cancel_first.then_some("CancelOperation").into_iter().chain(["CloseOperation"]) {
-            let _: Result<wire::StatusReply, _> = self.connection.call(method, &request, CALL_DEADLINE).await;
-        }
+        let _: Result<wire::StatusReply, _> = self.connection.call(method, &request, CALL_DEADLINE).await;
     }
 }
 
