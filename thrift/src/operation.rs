@@ -95,7 +95,7 @@ impl Session {
                 self.tell("CancelOperation", &operation).await;
             }
             // The close interrupts the statement's thread, which frees the lock of a compilation. But on Hive 3.1
-            // a thread interrupted while it submits a cancelled job spins and floods the log, so it may end first.
+            // a thread interrupted while it submits a cancelled job spins and floods the log, so let it end first.
             // EXPLAIN ANALYZE runs its job under the compile lock, and so gets no such time.
             if matches!(outcome, Err(Error::Cancelled | Error::Server(_))) && !statement.opens_with(&["explain"]) {
                 let _ = self.rest_of_log(&operation, &mut milestones).await;
