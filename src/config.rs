@@ -15,6 +15,7 @@ pub struct Config {
     pub theme: Option<String>,
     pub min_bytes: Option<Size>,
     pub max_probe_bytes: Option<Size>,
+    pub max_fetch_bytes: Option<Size>,
     pub disabled_rules: Vec<String>,
     pub connections: BTreeMap<String, Connection>,
 }

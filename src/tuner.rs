@@ -1,13 +1,14 @@
 //! Applies fixes in order of gain, and keeps those that prove themselves.
 
 use std::collections::HashSet;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 
 use crate::case::Case;
 use crate::case::session::{EDITED, KeptProof, Session};
-use crate::collect::{Collector, is_fatal, proof_cost};
-use crate::proof::repeatable;
+use crate::collect::{Collector, Terms, is_fatal, proof_cost};
+use crate::proof::Proof;
 use crate::proof::slice::Slice;
 use crate::report::tuning::{Outcome, Step, Tuned, Tuning};
 use crate::rules::{self, Analysis, Finding, Fix, Safety, Severity};
@@ -17,6 +18,7 @@ pub struct Tuner {
     pub options: rules::Options,
     pub may_analyze: bool,
     pub slice: bool,
+    pub deadline: Instant,
     pub session: Session,
     /// Hears of each step before it runs.
     pub say: fn(&str),
@@ -84,29 +86,61 @@ impl Tuner {
         self.slice.then(|| Slice::between(before, after).context(NONE)).transpose()
     }
 
-    async fn attempt(&mut self, current: &mut Case, fix: &Fix) -> Result<Outcome> {
-        let obstacle = repeatable::obstacle(current);
-        let own_slice = if fix.script.is_none() { self.slice_between(current, current)? } else { None };
-        let planned = async {
-            if fix.script.is_none() {
-                // Afterwards the old plan is gone for good.
-                if obstacle.is_none() {
-                    self.collector.baseline(current, own_slice.as_ref(), &mut drop).await?;
-                }
-                self.collector.maintain(&fix.statements, &mut drop).await?;
-            }
-            self.collector.plan(fix.script.as_ref().unwrap_or(&current.script), current.query).await
-        };
-        let mut candidate = match planned.await {
-            Err(error) if !is_fatal(&error) => return Ok(Outcome::Refused(error.to_string())),
+    /// A proof may take half of the time that is left, so that later fixes get their turn.
+    fn terms<'a>(&self, slice: Option<&'a Slice>) -> Terms<'a> {
+        Terms { slice, budget: self.deadline.saturating_duration_since(Instant::now()) / 2 }
+    }
+
+    async fn edit(&mut self, current: &Case, script: &str) -> Result<Result<(Case, Proof)>> {
+        let candidate = match self.collector.plan(script, current.query).await {
+            Err(refusal) if !is_fatal(&refusal) => return Ok(Err(refusal)),
             planned => planned?,
         };
-        candidate.probes = current.probes.clone();
         let slice = self.slice_between(current, &candidate)?;
-        if obstacle.is_none() {
-            (self.say)(&format!("  {}", proof_cost(current, &candidate, slice.as_ref()).join(" ")));
+        let terms = self.terms(slice.as_ref());
+        if Proof::without_running(current, &candidate).is_none() {
+            (self.say)(&format!("  {}", proof_cost(current, &candidate, terms).join(" ")));
         }
-        let proof = self.collector.prove(current, &mut candidate, slice.as_ref(), &mut drop).await?;
+        let proof = self.collector.prove(current, &candidate, terms, &mut drop).await?;
+        Ok(Ok((candidate, proof)))
+    }
+
+    /// The original is timed first, since afterwards its plan is gone for good.
+    async fn maintain(&mut self, current: &Case, statements: &[String]) -> Result<Result<(Case, Proof)>> {
+        let slice = self.slice_between(current, current)?;
+        let terms = self.terms(slice.as_ref());
+        let steps = async {
+            let baseline = match Proof::without_running(current, current) {
+                Some(unchecked) => Err(unchecked),
+                None => {
+                    (self.say)(&format!("  {}", proof_cost(current, current, terms).join(" ")));
+                    Ok(self.collector.baseline(current, terms, &mut drop).await?)
+                }
+            };
+            self.collector.maintain(statements, &mut drop).await?;
+            let candidate = self.collector.plan(&current.script, current.query).await?;
+            let proof = match baseline {
+                Ok(baseline) => self.collector.prove_against(baseline, &candidate, terms, &mut drop).await?,
+                Err(unchecked) => unchecked,
+            };
+            anyhow::Ok((candidate, proof))
+        };
+        match steps.await {
+            Err(error) if is_fatal(&error) => Err(error),
+            outcome => Ok(outcome),
+        }
+    }
+
+    async fn attempt(&mut self, current: &mut Case, fix: &Fix) -> Result<Outcome> {
+        let tried = match &fix.script {
+            Some(script) => self.edit(current, script).await?,
+            None => self.maintain(current, &fix.statements).await?,
+        };
+        let (mut candidate, proof) = match tried {
+            Ok(tried) => tried,
+            Err(refusal) => return Ok(Outcome::Refused(refusal.to_string())),
+        };
+        candidate.probes = current.probes.clone();
         // ANALYZE can't be taken back.
         let kept = proof.is_gain() || fix.script.is_none();
         let before = self.session.current;

@@ -1,5 +1,6 @@
 //! All that is known of one query, as plain data. No IO.
 
+mod counters;
 pub mod credentials;
 pub mod hot_keys;
 pub mod probe;
@@ -8,7 +9,7 @@ pub mod run;
 pub mod session;
 pub mod settings;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use itertools::Itertools;
 use probe::{Coverage, Probe, ProbeResult};
@@ -18,8 +19,7 @@ use settings::Settings;
 
 use crate::catalog::{Catalog, Storage, Table};
 use crate::plan::{Kind, Plan};
-use crate::proof::Trial;
-use crate::proof::slice::Slice;
+use crate::sql::functions::{Function, calls};
 use crate::sql::script::{Script, Statement};
 use crate::sql::variables::Variables;
 
@@ -32,6 +32,8 @@ pub struct Case {
     pub query: usize,
     /// Those given from outside the script.
     pub variables: Variables,
+    /// The statements of init files that define macros and functions.
+    pub init_functions: Vec<String>,
     pub server_version: String,
     pub database: String,
     pub settings: Settings,
@@ -49,9 +51,6 @@ pub struct Case {
     pub printed: String,
     /// In a redacted case, what the rules found before the literals were taken out.
     pub withheld: Option<Vec<redact::Withheld>>,
-    /// Never stored: a checksum gives away small results.
-    #[serde(skip)]
-    pub trials: Vec<Trial>,
 }
 
 /// What a query reads of one table. The figures are projected from sampled partitions.
@@ -78,10 +77,38 @@ impl Case {
         self.statement().map(|statement| crate::sql::position(&self.script, statement.span.start).0 + 1)
     }
 
-    /// The query's text, and that of each view that it reads.
+    /// The SET, USE and like statements that the query runs under.
+    pub fn session_state(&self) -> Vec<String> {
+        let script = self.parsed_script();
+        let earlier = script.queries().nth(self.query).into_iter().flat_map(|query| script.before(query));
+        earlier.filter(|statement| statement.shapes_session()).map(|statement| statement.sql.text.clone()).collect()
+    }
+
+    /// The query's text, then that of each view that it reads and of each macro that it calls.
     pub fn sql_texts(&self) -> Vec<String> {
+        let macros = self.macros_called().into_iter().filter_map(|called| called.body);
+        self.query_and_views().into_iter().chain(macros).collect()
+    }
+
+    fn query_and_views(&self) -> Vec<String> {
         let views = self.reads.keys().filter_map(|name| self.tables.get(name)?.view_sql.clone());
         self.statement().map(|statement| statement.sql.text).into_iter().chain(views).collect()
+    }
+
+    /// The temporary macros and functions of the query's session.
+    pub fn functions(&self) -> Vec<Function> {
+        self.init_functions.iter().chain(&self.session_state()).filter_map(|sql| Function::defined_by(sql)).collect()
+    }
+
+    /// Also through other macros.
+    pub fn macros_called(&self) -> Vec<Function> {
+        let mut names: HashSet<String> = self.query_and_views().iter().flat_map(|text| calls(text)).collect();
+        // A macro can call only those before it.
+        let is_called = |function: &Function| {
+            let body = function.body.as_ref().filter(|_| names.contains(&function.name));
+            body.map(|body| names.extend(calls(body))).is_some()
+        };
+        self.functions().into_iter().rev().filter(is_called).collect()
     }
 
     /// The plan with actual rows where there is one.
@@ -138,15 +165,6 @@ impl Case {
         self.table_reads().try_fold(0u64, |sum, read| Some(sum.saturating_add(read.bytes()?))).filter(|_| known)
     }
 
-    pub fn trial(&self, slice: Option<&Slice>) -> Option<&Trial> {
-        self.trials.iter().find(|trial| trial.slice.as_ref() == slice)
-    }
-
-    pub fn keep_trial(&mut self, trial: Trial) {
-        self.trials.retain(|kept| kept.slice != trial.slice);
-        self.trials.push(trial);
-    }
-
     /// The gaps, with the probes that gave no answer.
     pub fn all_gaps(&self) -> Vec<String> {
         let latest = self
@@ -188,9 +206,9 @@ impl<'a> Read<'a> {
         self.partitions.iter().filter_map(storage).collect()
     }
 
-    /// On disk, before Hive leaves out columns.
+    /// On disk, before Hive leaves out columns. The size of a manifest says nothing of the files that it lists.
     pub fn bytes(&self) -> Option<u64> {
-        self.projected(Storage::bytes)
+        self.projected(Storage::bytes).filter(|_| !self.table.is_manifest())
     }
 
     pub fn rows(&self) -> Option<u64> {

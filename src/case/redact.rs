@@ -11,11 +11,12 @@ use serde_json::Value;
 use super::Case;
 use super::probe::{Coverage, Probe, ProbeResult};
 use super::session::Session;
+use super::settings;
 use crate::catalog::{Storage, Table};
 use crate::plan::{Attributes, Plan};
 use crate::proof::Verdict;
 use crate::rules::{self, Severity};
-use crate::secrets::{self, is_secret};
+use crate::secrets;
 use crate::sql::Span;
 use crate::sql::classify::Class;
 use crate::sql::edit::{self, Edit};
@@ -96,16 +97,11 @@ pub fn session(session: &Session, options: &rules::Options) -> Session {
 }
 
 fn script(text: &str) -> String {
-    let is_setting = |key: &str| {
-        ["hive.", "tez.", "mapred"].iter().any(|family| key.starts_with(family))
-            && !key.contains("name")
-            && !is_secret(key)
-    };
     // These statements hold text that stands in no quotes.
     let unquoted = |statement: &Statement| {
         let written = statement.span.of(text);
         let kept = match statement.assignment() {
-            Some((key, _)) => written.find('=').filter(|_| !is_setting(key))? + 1,
+            Some((key, value)) => written.find('=').filter(|_| !settings::is_harmless(key, value))? + 1,
             None if tokens(written).next()?.is_any(&["!", "add", "delete", "dfs", "source"])
                 && statement.class != Class::Plannable =>
             {
@@ -165,7 +161,7 @@ fn case(case: &Case, options: &rules::Options) -> Case {
         variables: case.variables.keys().map(|name| (name.clone(), "hidden".to_owned())).collect(),
         server_version: case.server_version.clone(),
         database: case.database.clone(),
-        settings: case.settings.clone(),
+        settings: case.settings.harmless(),
         plan: plan(&case.plan, &awkward, &mut rename),
         compile_seconds: case.compile_seconds,
         reads: case
@@ -236,9 +232,11 @@ fn table(table: &Table, rename: &mut impl FnMut(&String) -> String) -> Table {
             .collect(),
         disk: storage.disk,
         contents: storage.contents,
+        follows_table: storage.follows_table,
     };
     let mut table = Table {
         storage: storage(&table.storage),
+        serde_parameters: Default::default(),
         view_sql: table.view_sql.as_deref().map(literals),
         unregistered: table.unregistered.as_ref().map(|names| names.iter().map(&mut *rename).collect()),
         partition_names: table.partition_names.as_ref().map(|names| names.iter().map(&mut *rename).collect()),

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::counters::{self, Counters};
 use crate::catalog::Column;
-use crate::plan::{Kind, Plan};
-use crate::proof::Fingerprints;
+use crate::plan::{Kind, Operator, Plan};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
@@ -35,9 +36,12 @@ pub struct Run {
     pub seconds: f64,
     /// Slowest first. EXPLAIN ANALYZE reports none.
     pub vertices: Vec<VertexRun>,
-    pub counters: BTreeMap<String, u64>,
-    /// The tables' files just before the run.
-    pub files: Fingerprints,
+    pub counters: Counters,
+    /// Hive runs a query again after some failures. The figures are those of the last attempt.
+    #[serde(default)]
+    pub failed_attempts: usize,
+    /// The tables' files just before the run. Only older case files have them.
+    pub files: BTreeMap<String, String>,
     /// Never stored: result rows are the customer's data.
     #[serde(skip)]
     pub preview: Preview,
@@ -60,34 +64,37 @@ pub struct VertexRun {
     pub input_files: Option<u64>,
 }
 
+/// What the server spent on a run. Tez in local mode reports no CPU time.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Usage {
+    pub cpu_seconds: Option<f64>,
+    pub bytes_read: Option<u64>,
+    pub bytes_shuffled: Option<u64>,
+}
+
+impl Usage {
+    pub fn plus(self, other: Usage) -> Usage {
+        let sum = |ours: Option<u64>, theirs: Option<u64>| Some(ours?.saturating_add(theirs?));
+        Usage {
+            cpu_seconds: self.cpu_seconds.zip(other.cpu_seconds).map(|(ours, theirs)| ours + theirs),
+            bytes_read: sum(self.bytes_read, other.bytes_read),
+            bytes_shuffled: sum(self.bytes_shuffled, other.bytes_shuffled),
+        }
+    }
+}
+
 impl Run {
     /// `seconds` is the time on the client's clock. The wait for a Tez session is taken off it,
     /// since that says nothing about the query.
     pub fn from_log(mut plan: Plan, log: &[String], seconds: f64) -> Run {
         let lines: Vec<&str> =
             log.iter().map(|line| line.split_once(": ").map_or("", |(_level, text)| text).trim()).collect();
-        let mut counters: BTreeMap<String, u64> = BTreeMap::new();
-        for (name, value) in lines.iter().filter_map(|line| counter(line)) {
-            // A statement may run several jobs.
-            let total = counters.entry(name.to_owned()).or_default();
-            *total = total.saturating_add(value);
-        }
-        let mut uses: BTreeMap<String, usize> = BTreeMap::new();
-        plan.operators
-            .iter()
-            .filter_map(|operator| operator.id.clone())
-            .for_each(|id| *uses.entry(id).or_default() += 1);
-        // A counter of an operator that the plan lacks means that another plan ran, whose ids mean other things.
-        let counted = counters.keys().filter_map(|name| name.strip_prefix("RECORDS_OUT_OPERATOR_"));
-        let mut printed =
-            counted.filter(|id| ["TS_", "FIL_", "SEL_", "GBY_", "RS_"].iter().any(|kind| id.starts_with(kind)));
-        let same_plan = printed.all(|id| uses.contains_key(id));
-        for operator in plan.operators.iter_mut().filter(|_| same_plan) {
-            // A counter that two operators share is neither one's figure.
-            let id = operator.id.as_ref().filter(|id| uses[*id] == 1);
-            operator.actual_rows = id.and_then(|id| counters.get(&format!("RECORDS_OUT_OPERATOR_{id}")).copied());
-        }
-        let mut vertices: Vec<VertexRun> = lines.iter().filter_map(|line| vertex(line, &counters)).collect();
+        let attempts = lines.iter().positions(|line| line.starts_with("Executing command(")).collect_vec();
+        let last_attempt = &lines[attempts.last().copied().unwrap_or(0)..];
+        let counters = counters::read(last_attempt);
+        counters::fill_actual_rows(&mut plan, &counters);
+        let mut vertices: Vec<VertexRun> = last_attempt.iter().filter_map(|line| vertex(line, &counters)).collect();
+        vertices.iter_mut().for_each(|vertex| vertex.correct(&plan, &counters));
         vertices.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         let phase = |line: &str, name| line.strip_prefix(name)?.trim().strip_suffix('s')?.parse::<f64>().ok();
         let waited: f64 = lines
@@ -100,6 +107,7 @@ impl Run {
             seconds: (seconds - waited).max(0.0),
             vertices,
             counters,
+            failed_attempts: attempts.len().saturating_sub(1),
             ..Run::default()
         }
     }
@@ -110,19 +118,58 @@ impl Run {
         sinks[1..].iter().try_fold(first?, |sum, rows| Some(sum.saturating_add((*rows)?)))
     }
 
+    /// From the file systems' counters where there are any. Otherwise it is the size of the splits, of which a
+    /// columnar format reads only a part. `FILE_` is a task's local disk, where it spills.
     pub fn bytes_read(&self) -> Option<u64> {
-        self.counters.get("INPUT_SPLIT_LENGTH_BYTES").copied()
+        let is_remote = |name: &str| {
+            name.strip_suffix("_BYTES_READ").is_some_and(|scheme| scheme != "FILE" && !scheme.contains('_'))
+        };
+        let remote = self.counters.iter().filter(|(name, _)| is_remote(name)).map(|(_, bytes)| *bytes);
+        remote.reduce(u64::saturating_add).or(self.counters.get("INPUT_SPLIT_LENGTH_BYTES").copied())
+    }
+
+    pub fn usage(&self) -> Usage {
+        let counter = |name: &str| self.counters.get(name).copied();
+        Usage {
+            cpu_seconds: counter("CPU_MILLISECONDS").filter(|&millis| millis > 0).map(|millis| millis as f64 / 1000.0),
+            bytes_read: self.bytes_read(),
+            // Tez prints no counter that was never raised.
+            bytes_shuffled: counter("SHUFFLE_BYTES").or(counter("NUM_SUCCEEDED_TASKS").map(|_| 0)),
+        }
+    }
+
+    /// Why some or all actual rows are missing.
+    pub fn missing_rows(&self) -> Option<&'static str> {
+        let is_shown = |operator: &&Operator| operator.vertex.is_some() && operator.kind() != Kind::Select;
+        let mut missing = self.plan.operators.iter().filter(is_shown).filter(|operator| operator.actual_rows.is_none());
+        match () {
+            _ if !self.plan.has_actual_rows() => {
+                Some("The server gave no row counts: it ran no Tez job, ran another plan, or keeps no log.")
+            }
+            _ => {
+                missing.next().map(|_| "Rows shown as - are unknown: Hive gave no count that is that operator's alone.")
+            }
+        }
     }
 }
 
-/// `RECORDS_OUT_OPERATOR_TS_0: 500`
-fn counter(line: &str) -> Option<(&str, u64)> {
-    let (name, value) = line.split_once(": ").filter(|(name, _)| !name.contains(' '))?;
-    Some((name, value.parse().ok()?))
+impl VertexRun {
+    /// Hive's summary adds up the counters of sinks that were reported more than once, and leaves out a result's rows.
+    fn correct(&mut self, plan: &Plan, counters: &Counters) {
+        let excess = |sink: &Operator| Some(counters::of_operator(sink, counters)?.saturating_sub(sink.actual_rows?));
+        for (_, sink) in plan.of_kind(Kind::ReduceSink).filter(|(_, sink)| sink.text("outputname") == Some(&self.name))
+        {
+            self.input_records = self.input_records.saturating_sub(excess(sink).unwrap_or(0));
+        }
+        let own = plan.operators.iter().filter(|operator| operator.vertex.as_ref() == Some(&self.name));
+        let sinks = own.filter(|operator| matches!(operator.kind(), Kind::ReduceSink | Kind::FileSink));
+        let rows = sinks.map(|sink| sink.actual_rows).reduce(|sum, rows| Some(sum?.saturating_add(rows?)));
+        self.output_records = rows.flatten().unwrap_or(self.output_records);
+    }
 }
 
 /// `Map 1  2548.00  0  0  200,000  200,000`: duration, CPU, GC, input and output records.
-fn vertex(line: &str, counters: &BTreeMap<String, u64>) -> Option<VertexRun> {
+fn vertex(line: &str, counters: &Counters) -> Option<VertexRun> {
     let cells: Vec<&str> = line.split_whitespace().collect();
     let [kind @ ("Map" | "Reducer"), number, duration, _, _, input, output] = cells.as_slice() else { return None };
     let count = |cell: &str| cell.replace([',', '.'], "").parse().ok();

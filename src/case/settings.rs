@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::secrets::is_secret;
+
 /// Only these are kept: the server's full list also holds its environment and credentials.
 const KEPT_PREFIXES: [&str; 28] = [
     "dfs.blocksize",
@@ -39,7 +41,20 @@ const KEPT_PREFIXES: [&str; 28] = [
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings(BTreeMap<String, String>);
 
+/// Whether a setting's value is known to be none of the user's own text: a switch, one of Hive's words, or a limit that we read.
+pub fn is_harmless(key: &str, value: &str) -> bool {
+    const WORDS: [&str; 11] =
+        ["true", "false", "tez", "mr", "spark", "none", "minimal", "more", "strict", "nonstrict", "adaptive"];
+    let is_hives = ["hive.", "tez.", "mapred"].iter().any(|family| key.starts_with(family)) && !is_secret(key);
+    let is_limit = KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) && value.parse::<f64>().is_ok();
+    is_limit || (is_hives && WORDS.iter().any(|word| value.eq_ignore_ascii_case(word)))
+}
+
 impl Settings {
+    pub fn harmless(&self) -> Settings {
+        Settings(self.0.clone().into_iter().filter(|(key, value)| is_harmless(key, value)).collect())
+    }
+
     /// From the `key=value` lines of `SET -v`.
     pub fn from_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Settings {
         let pairs = lines.filter_map(|line| line.split_once('='));

@@ -27,14 +27,14 @@ pub fn table(name: &str, rows: &Rows) -> Table {
         label = if first.is_empty() { label } else { first };
         let column = (!first.is_empty() && !second.is_empty())
             .then(|| Column { name: first.to_lowercase(), data_type: second.to_owned() });
+        let is_parameter = first.is_empty() && !second.is_empty();
+        let parameter = || (second.to_owned(), if is_secret(second) { "(hidden)" } else { third }.to_owned());
         match (section, label) {
             // Rows that were sorted have the parameters first.
-            (_, "" | "Table Parameters:" | "Partition Parameters:") if first.is_empty() && !second.is_empty() => {
-                table
-                    .storage
-                    .parameters
-                    .insert(second.to_owned(), if is_secret(second) { "(hidden)" } else { third }.to_owned());
+            (_, "" | "Table Parameters:" | "Partition Parameters:") if is_parameter => {
+                table.storage.parameters.extend([parameter()])
             }
+            (_, "Storage Desc Params:") if is_parameter => table.serde_parameters.extend([parameter()]),
             ("# Columns", _) => table.columns.extend(column),
             ("# Partition Information" | "# Partition Transform Information", _) => {
                 table.partition_columns.extend(column)
@@ -47,6 +47,9 @@ pub fn table(name: &str, rows: &Rows) -> Table {
             (_, "Table Type:") => table.table_type = second.to_owned(),
             (_, "Location:") => table.storage.location = second.to_owned(),
             (_, "InputFormat:") => table.input_format = second.to_owned(),
+            (_, "OutputFormat:") => table.output_format = second.to_owned(),
+            (_, "SerDe Library:") => table.serde = second.to_owned(),
+            (_, "Stored As SubDirectories:") => table.has_value_folders = second == "Yes",
             (_, "Num Buckets:") => table.buckets = second.parse().ok().filter(|&buckets| buckets > 0),
             (_, "Bucket Columns:") => table.bucket_columns = listed(second).map(str::to_owned).collect(),
             (_, "Sort Columns:") => {

@@ -3,6 +3,7 @@
 pub mod calendar;
 pub mod describe;
 pub mod listing;
+mod ownership;
 pub mod partition;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,11 @@ pub struct Table {
     /// For a partitioned table, its figures are sums over the partitions that have them.
     pub storage: Storage,
     pub input_format: String,
+    pub output_format: String,
+    pub serde: String,
+    pub serde_parameters: BTreeMap<String, String>,
+    /// SKEWED BY … STORED AS DIRECTORIES.
+    pub has_value_folders: bool,
     pub buckets: Option<u64>,
     pub bucket_columns: Vec<String>,
     pub sort_columns: Vec<String>,
@@ -58,6 +64,8 @@ pub struct Storage {
     /// From a listing of the file system.
     pub disk: Option<Disk>,
     pub contents: Option<listing::Contents>,
+    /// Of a partition: its columns and format are known to be those of its table.
+    pub follows_table: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,9 +118,10 @@ impl Column {
 }
 
 impl Table {
-    /// In the order of `SELECT *`.
+    /// In the order of `SELECT *`. An Iceberg table is partitioned by transforms of its ordinary columns.
     pub fn all_columns(&self) -> impl Iterator<Item = &Column> {
-        self.columns.iter().chain(&self.partition_columns)
+        let is_its_own = |column: &&Column| self.columns.iter().all(|ordinary| ordinary.name != column.name);
+        self.columns.iter().chain(self.partition_columns.iter().filter(is_its_own))
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {
@@ -152,6 +161,7 @@ impl Table {
     pub fn foreign_kind(&self) -> &'static str {
         match () {
             _ if self.is_view() => "a view",
+            _ if self.is_manifest() => "a table of manifests",
             _ if self.format() == "Iceberg" => "an Iceberg table",
             _ => "a storage handler's table",
         }
@@ -161,6 +171,8 @@ impl Table {
     pub fn format(&self) -> &str {
         let known = [
             ("Iceberg", "Iceberg"),
+            ("Hoodie", "Hudi"),
+            ("Symlink", "manifest"),
             ("Orc", "ORC"),
             ("Parquet", "Parquet"),
             ("Avro", "Avro"),
@@ -179,6 +191,11 @@ impl Table {
             Some(disk.files / self.buckets.unwrap_or(1).saturating_add(1))
         };
         storage.contents.map(|contents| contents.deltas).or_else(guessed).filter(|_| self.is_transactional())
+    }
+
+    /// Hive merges the distinct counts of partitions by taking the largest, so the table's own may be far higher.
+    pub fn understates_distinct_counts(&self) -> bool {
+        self.is_partitioned() && self.partition_count() != Some(1)
     }
 
     pub fn partition_count(&self) -> Option<u64> {

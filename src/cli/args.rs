@@ -15,6 +15,7 @@ Examples:
   hivetune -u jdbc:hive2://host:10000 -n me slow.sql  open the workbench
   hivetune check -u URL --probe reports/*.sql         print findings
   hivetune tune -u URL slow.sql -o tuned.sql          apply the fixes that prove themselves
+  hivetune verify -u URL old.sql new.sql              prove a rewrite of your own
 
 Exit codes: 0 fine, 1 findings at or above --fail-on, 2 could not do the job.";
 
@@ -42,6 +43,11 @@ pub enum Command {
         after_help = "Examples:\n  hivetune tune -u URL report.sql -o tuned.sql\n  hivetune tune -u URL --allow-maintenance --budget 1h report.sql"
     )]
     Tune(Tune),
+    /// Tell whether two scripts give the same rows, and which is faster
+    #[command(
+        after_help = "Examples:\n  hivetune verify -u URL old.sql new.sql\n  hivetune verify -u URL --format json --budget 0 old.sql new.sql\n\nExit codes: 0 same rows, 1 different rows, 2 unknown."
+    )]
+    Verify(Verify),
     /// Open the workbench on saved EXPLAIN output or a case file
     #[command(after_help = "Examples:\n  hivetune open explain.txt\n  hivetune open -u URL report.case.json")]
     Open(Open),
@@ -115,6 +121,9 @@ pub struct Limits {
     /// A probe that would read more takes a few partitions [default: 10GB]
     #[arg(long, value_name = "SIZE")]
     pub max_probe_bytes: Option<Size>,
+    /// A proof compares a larger result by a checksum on the server [default: 64MB]
+    #[arg(long, value_name = "SIZE")]
+    pub max_fetch_bytes: Option<Size>,
 }
 
 #[derive(Args, Default)]
@@ -261,6 +270,25 @@ pub struct Tune {
     pub limits: Limits,
     #[command(flatten)]
     pub saving: Saving,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// The original; - is standard input
+    #[arg(value_name = "OLD.sql")]
+    pub old: PathBuf,
+    /// The rewrite
+    #[arg(value_name = "NEW.sql")]
+    pub new: PathBuf,
+    /// Repeat runs for their times within this long, such as 90s or 1h. Each script always runs once
+    #[arg(long, value_name = "TIME", default_value = "15m", value_parser = duration)]
+    pub budget: std::time::Duration,
+    #[arg(long, default_value = "text")]
+    pub format: Format,
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub limits: Limits,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

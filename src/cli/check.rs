@@ -18,22 +18,23 @@ use crate::report::{self, Checked, baseline};
 use crate::rules::{self, Analysis, Severity};
 use crate::sql::script::Script;
 
-pub async fn run(args: Check, config: &Config) -> Result<u8> {
+pub async fn run(args: &Check, config: &Config) -> Result<u8> {
     args.saving.check()?;
     let options = args.limits.rule_options(config);
     let baseline = args.baseline.as_deref().map(|path| saved_run(path, &options)).transpose()?;
     let mut found =
-        if args.plan.is_empty() { from_server(&args, config, &options).await? } else { from_files(&args, &options) };
+        if args.plan.is_empty() { from_server(args, config, &options).await? } else { from_files(args, &options) };
     let saved = if found.checked.is_empty() { Ok(()) } else { args.saving.save(&found.session, &options) };
-    found.errors.extend(saved.err().map(|error| format!("{error:#}")));
-    found.errors.iter().for_each(|error| note(&format!("hivetune: {error}")));
+    let errors = found.errors.drain(..).chain(saved.err()).map(|error| format!("{:#}", args.saving.shown(error)));
+    let mut errors = errors.collect_vec();
+    errors.iter().for_each(|error| note(&format!("hivetune: {error}")));
     let is_document = matches!(args.format, CheckFormat::Markdown | CheckFormat::Html);
     let prepared = args.saving.export.prepare(&found.session, &options);
     if args.saving.export.redact || (is_document && prepared != found.session) {
         found.checked = Checked::heads(&prepared, &options);
-        found.errors.iter_mut().for_each(|error| *error = "(redacted)".to_owned());
+        errors.iter_mut().for_each(|error| *error = "(redacted)".to_owned());
     }
-    let Found { checked, errors, .. } = &mut found;
+    let (checked, errors) = (&mut found.checked, &errors);
     if !checked.iter().map(|own| &own.source).all_equal() {
         checked.sort_by_cached_key(|own| std::cmp::Reverse(own.cost()));
     }
@@ -77,7 +78,7 @@ fn saved_run(path: &Path, options: &rules::Options) -> Result<Value> {
 struct Found {
     checked: Vec<Checked>,
     session: Session,
-    errors: Vec<String>,
+    errors: Vec<anyhow::Error>,
 }
 
 fn from_files(args: &Check, options: &rules::Options) -> Found {
@@ -88,7 +89,7 @@ fn from_files(args: &Check, options: &rules::Options) -> Found {
                 found.checked.extend(Checked::heads(&session, options));
                 found.session.append(session);
             }
-            Err(error) => found.errors.push(format!("{error:#}")),
+            Err(error) => found.errors.push(error),
         }
     }
     found
@@ -121,13 +122,12 @@ pub async fn each_query<T>(
     sources: Vec<Result<Source>>,
     mut work: impl AsyncFnMut(&mut Collector, &Source, usize) -> Result<T>,
     done: &mut Vec<T>,
-    errors: &mut Vec<String>,
+    errors: &mut Vec<anyhow::Error>,
 ) {
     let alone = sources.len() == 1;
     for source in sources {
-        let Ok(source) = source
-            .and_then(|source| source.ensure_sql().map(|()| source))
-            .inspect_err(|error| errors.push(format!("{error:#}")))
+        let Ok(source) =
+            source.and_then(|source| source.ensure_sql().map(|()| source)).map_err(|error| errors.push(error))
         else {
             continue;
         };
@@ -135,14 +135,14 @@ pub async fn each_query<T>(
         // Among many files, some hold only DDL.
         errors.extend(
             (queries == 0 && alone)
-                .then(|| format!("{}: there is no query to plan; write a SELECT or an INSERT", source.name)),
+                .then(|| anyhow!("{}: there is no query to plan; write a SELECT or an INSERT", source.name)),
         );
         for query in 0..queries {
             match work(collector, &source, query).await {
                 Ok(outcome) => done.push(outcome),
                 Err(error) => {
                     let fatal = is_fatal(&error);
-                    errors.push(format!("{:#}", Problem::in_source(error, &source.name, &source.text)));
+                    errors.push(Problem::in_source(error, &source.name, &source.text));
                     if fatal {
                         return;
                     }
@@ -170,15 +170,12 @@ async fn check(
                     method.describe(),
                     run_cost(&case).into_iter().chain(run_warning(&case, method)).join("\n  ")
                 ));
-                let run = collector.measure(&case, method, &mut drop).await;
-                case.run = Some(
-                    run.map_err(|error| if is_fatal(&error) { error } else { anyhow!("{}: {error}", source.name) })?,
-                );
+                case.run = Some(collector.measure(&case, method, &mut drop).await?);
             }
         }
     }
     let mut analysis = if args.probe {
-        collector.probe_in_rounds(&mut case, options, note, Analysis::pending_probes).await?
+        collector.probe_in_rounds(&mut case, options, args.saving.progress(), Analysis::pending_probes).await?
     } else {
         rules::analyse(&case, options)
     };

@@ -1,6 +1,6 @@
 //! From flags and the configuration to a target and the scripts to work on.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -16,6 +16,7 @@ use crate::sql::variables::Variables;
 use crate::{files, rules, text};
 
 const DEFAULT_MAX_PROBE_BYTES: u64 = 10 << 30;
+const DEFAULT_MAX_FETCH_BYTES: u64 = 64 << 20;
 
 pub struct Source {
     pub name: String,
@@ -24,6 +25,14 @@ pub struct Source {
 }
 
 impl Source {
+    pub fn read(path: &Path) -> Result<Source> {
+        Ok(Source {
+            name: path.display().to_string(),
+            path: Some(path.to_owned()).filter(|path| path.as_os_str() != "-"),
+            text: files::read_text(path)?,
+        })
+    }
+
     /// Catches output that was given in place of a script.
     pub fn ensure_sql(&self) -> Result<()> {
         let is_output = Session::is_case_file(&self.text) || crate::saved::is_output(&self.text);
@@ -37,6 +46,16 @@ impl Source {
 }
 
 impl Saving {
+    /// An error as it may be printed.
+    pub fn shown(&self, error: anyhow::Error) -> anyhow::Error {
+        if self.export.redact { crate::collect::redacted(error) } else { error }
+    }
+
+    /// Prints a step of the work. Its words may quote the query.
+    pub fn progress(&self) -> fn(&str) {
+        if self.export.redact { |_| {} } else { super::note }
+    }
+
     pub fn check(&self) -> Result<()> {
         self.save_case.as_deref().map_or(Ok(()), files::check_writable)
     }
@@ -57,15 +76,8 @@ impl Input {
             .execute
             .iter()
             .map(|sql| Ok(Source { name: "-e".to_owned(), path: None, text: text::unix_line_ends(sql) }));
-        let read = |path: &PathBuf| {
-            Ok(Source {
-                name: path.display().to_string(),
-                path: Some(path.clone()).filter(|path| path.as_os_str() != "-"),
-                text: files::read_text(path)?,
-            })
-        };
         let paths = self.file.iter().chain(&self.files).flat_map(|path| files::scripts_in(path));
-        given.chain(paths.map(|path| read(&path?))).collect()
+        given.chain(paths.map(|path| Source::read(&path?))).collect()
     }
 
     pub fn required(&self) -> Result<Vec<Source>> {
@@ -159,7 +171,9 @@ impl Connection {
         }
         let max_probe_bytes =
             limits.max_probe_bytes.or(config.max_probe_bytes).map_or(DEFAULT_MAX_PROBE_BYTES, |size| size.0);
-        Ok(Arc::new(Target { url, init, variables, read_only, max_probe_bytes }))
+        let max_fetch_bytes =
+            limits.max_fetch_bytes.or(config.max_fetch_bytes).map_or(DEFAULT_MAX_FETCH_BYTES, |size| size.0);
+        Ok(Arc::new(Target { url, init, variables, read_only, max_probe_bytes, max_fetch_bytes }))
     }
 }
 

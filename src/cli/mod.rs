@@ -9,6 +9,7 @@ mod sql;
 mod table;
 mod top;
 mod tune;
+mod verify;
 mod workbench;
 
 use std::io::{ErrorKind, Write};
@@ -48,8 +49,9 @@ async fn dispatch(cli: Cli) -> Result<u8> {
         None => workbench::edit(cli.workbench, &config).await,
         Some(Command::Demo(args)) => workbench::demo(args, &config).await,
         Some(Command::Open(args)) => workbench::open(args, &config).await,
-        Some(Command::Check(args)) => check::run(args, &config).await,
-        Some(Command::Tune(args)) => tune::run(args, &config).await,
+        Some(Command::Check(args)) => check::run(&args, &config).await.map_err(|error| args.saving.shown(error)),
+        Some(Command::Tune(args)) => tune::run(&args, &config).await.map_err(|error| args.saving.shown(error)),
+        Some(Command::Verify(args)) => verify::run(args, &config).await,
         Some(Command::Table(args)) => table::run(args, &config).await,
         Some(Command::Completions { shell }) => generated(|out| {
             clap_complete::generate(shell, &mut Cli::command(), "hivetune", out);

@@ -19,7 +19,7 @@ pub async fn run(args: args::Table, config: &Config) -> Result<u8> {
     let gathered = gather(&mut collector, &name, &args).await;
     collector.close().await;
     let (survey, layout, errors) = gathered?;
-    errors.iter().for_each(|error| note(&format!("hivetune: {error}")));
+    errors.iter().for_each(|error| note(&format!("hivetune: {error:#}")));
 
     let (table, findings) =
         (&survey.tables[&name], rules::analyse(&survey, &args.limits.rule_options(config)).findings);
@@ -47,7 +47,7 @@ async fn gather(
     collector: &mut Collector,
     name: &str,
     args: &args::Table,
-) -> Result<(Case, Option<Layout>, Vec<String>)> {
+) -> Result<(Case, Option<Layout>, Vec<anyhow::Error>)> {
     let mut survey = collector.survey(name, &[]).await.with_context(|| format!("cannot describe {name}"))?;
     if args.queries.is_empty() {
         return Ok((survey, None, Vec::new()));
@@ -70,6 +70,6 @@ async fn gather(
     let target_bytes = args.target_partition_bytes.map_or(layout::DEFAULT_TARGET_BYTES, |size| size.0);
     let taken = collector.table_names(name.split('.').next().unwrap_or_default()).await?;
     let layout = Workload::new(&survey, &survey.tables[name], &queries).layout(target_bytes, &taken);
-    let layout = layout.inspect_err(|error| errors.push(format!("{error:#}"))).ok();
+    let layout = layout.map_err(|error| errors.push(error)).ok();
     Ok((survey, layout, errors))
 }

@@ -1,9 +1,11 @@
 //! `hivetune tune`
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
 
 use super::args::{Format, Tune};
-use super::{FINDINGS, cancel_on_signals, note, print, print_json};
+use super::{FINDINGS, cancel_on_signals, print, print_json};
 use crate::case::session::Session;
 use crate::collect::{Collector, Problem, is_cancel};
 use crate::config::Config;
@@ -12,7 +14,10 @@ use crate::sql::script::Script;
 use crate::tuner::Tuner;
 use crate::{files, text};
 
-pub async fn run(args: Tune, config: &Config) -> Result<u8> {
+/// Any longer, and the clock could overflow.
+const LONGEST_BUDGET: Duration = Duration::from_hours(24 * 365);
+
+pub async fn run(args: &Tune, config: &Config) -> Result<u8> {
     let [source] = <[_; 1]>::try_from(args.input.required()?).ok().context("tune takes one script at a time")?;
     let target = args.connection.target(&args.limits, config)?;
     let queries = Script::new(&source.text, &target.variables).queries().count();
@@ -34,8 +39,9 @@ pub async fn run(args: Tune, config: &Config) -> Result<u8> {
         options: args.limits.rule_options(config),
         may_analyze,
         slice: args.slice,
+        deadline: Instant::now() + budget.min(LONGEST_BUDGET),
         session: Session::default(),
-        say: note,
+        say: args.saving.progress(),
     };
     let mut tuning = Tuning { source: source.name, script: source.text, queries: Vec::new(), stopped: None };
     let mut failure = None;
@@ -57,7 +63,7 @@ pub async fn run(args: Tune, config: &Config) -> Result<u8> {
     if let Some(error) = failure.take_if(|_| tuning.queries.is_empty()) {
         return Err(error);
     }
-    deliver(&tuning, &args)?;
+    deliver(&tuning, args)?;
     args.saving.save(&Session { draft: tuning.script.clone(), ..tuner.session }, &tuner.options)?;
     let remains =
         tuning.queries.iter().flat_map(|query| &query.remaining).any(|finding| finding.severity >= args.fail_on);

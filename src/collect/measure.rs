@@ -1,30 +1,33 @@
 //! Gets a query's actual rows by running it. Only a SELECT ever runs.
 
-use std::collections::BTreeMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use hiveserver2_thrift::{Event, Statement};
 
-use super::plan::Explained;
+use super::plan::{Explained, Overlay};
 use super::{Collector, Observer};
 use crate::case::Case;
 use crate::case::run::{Method, Preview, Run};
 use crate::catalog::Column;
 use crate::plan::{json, merge, user_level};
+use crate::proof::PINNED_SETTINGS;
 use crate::sql::classify::{Class, classify};
 use crate::sql::parse;
 use crate::text;
 
-/// A result within this is whole, and a proof can use it in place of a second run.
 const PREVIEW_ROWS: usize = 1_000;
 /// Without a job there are no counters.
-const MEASURING: [(&str, &str); 4] = [
-    ("hive.fetch.task.conversion", "none"),
-    ("hive.compute.query.using.stats", "false"),
-    ("hive.tez.exec.print.summary", "true"),
-    ("hive.server2.logging.operation.level", "EXECUTION"),
-];
+const FORCING_A_JOB: [(&str, &str); 2] =
+    [("hive.fetch.task.conversion", "none"), ("hive.compute.query.using.stats", "false")];
+
+/// A SELECT that has run.
+pub(super) struct Executed {
+    pub preview: Preview,
+    pub log: Vec<String>,
+    pub seconds_to_result: f64,
+    pub seconds_to_last_row: f64,
+}
 
 /// The SELECTs that give a case's rows: the query itself, or those that feed its INSERTs.
 pub fn selects(case: &Case) -> Result<Vec<String>> {
@@ -77,7 +80,7 @@ pub fn run_warning(case: &Case, method: Method) -> Option<String> {
 }
 
 /// Hive puts a table's alias before the names that `*` gives.
-pub(super) fn described(columns: Vec<hiveserver2_thrift::Column>) -> Vec<Column> {
+fn described(columns: Vec<hiveserver2_thrift::Column>) -> Vec<Column> {
     let describe = |column: hiveserver2_thrift::Column| Column {
         name: column.name.rsplit('.').next().unwrap_or_default().to_owned(),
         data_type: column.data_type,
@@ -89,11 +92,13 @@ impl Collector {
     pub async fn measure(&mut self, case: &Case, method: Method, observer: Observer<'_>) -> Result<Run> {
         let select = measurable(case)?;
         self.enter(case).await?;
+        let planned = self.plan_to_run(&select, &self.measuring()).await?;
         if method == Method::Counters {
-            let files = self.fingerprints(case).await?;
-            return Ok(Run { files, ..self.run_select(&select, PREVIEW_ROWS, observer).await? });
+            let mut statement = Statement::new(select);
+            (statement.overlay, statement.max_rows) = (self.measuring(), Some(PREVIEW_ROWS));
+            let Executed { preview, log, seconds_to_result, .. } = self.execute(statement, observer).await?;
+            return Ok(Run { preview, ..Run::from_log(planned.plan, &log, seconds_to_result) });
         }
-        let planned = self.plan_to_run(&select).await?;
         let started = Instant::now();
         // A plan that had to be read from text would come out wrong as JSON here too.
         let plan = match planned.from_text {
@@ -106,45 +111,55 @@ impl Collector {
         Ok(Run { method, plan, seconds: started.elapsed().as_secs_f64(), ..Run::default() })
     }
 
-    /// Runs a SELECT as a job, and leaves all but its first rows on the server.
-    pub(super) async fn run_select(&mut self, sql: &str, max_rows: usize, observer: Observer<'_>) -> Result<Run> {
-        let plan = self.plan_to_run(sql).await?.plan;
-        let mut statement = Statement::new(sql);
-        statement.overlay = self.measuring();
-        statement.max_rows = Some(max_rows);
+    /// Runs a SELECT that `plan_to_run` has passed.
+    pub(super) async fn execute(&mut self, mut statement: Statement, observer: Observer<'_>) -> Result<Executed> {
         statement.follow = true;
-        let (mut log, mut preview, started, mut finished) = (Vec::new(), Preview::default(), Instant::now(), None);
+        // Opening a session is no part of the query's time.
+        self.link.session().await?;
+        let (mut log, mut preview, started) = (Vec::new(), Preview::default(), Instant::now());
+        let (mut to_result, mut fetching) = (Duration::ZERO, started);
         let mut gather = |event| match event {
-            Event::Log(lines) => log.extend(lines),
+            // Nor is the wait for the last lines of the log, which come between the result and its rows.
+            Event::Log(lines) => {
+                log.extend(lines);
+                fetching = Instant::now();
+            }
             Event::Columns(columns) => {
-                finished = Some(started.elapsed());
+                (to_result, fetching) = (started.elapsed(), Instant::now());
                 preview.columns = described(columns);
             }
             Event::Rows(rows) => preview.rows.extend(rows),
+            Event::EndOfRows => preview.complete = true,
             other => observer(other),
         };
         self.link.run(statement, &mut gather).await?;
-        preview.complete = preview.rows.len() < max_rows;
-        Ok(Run { preview, ..Run::from_log(plan, &log, finished.unwrap_or(started.elapsed()).as_secs_f64()) })
+        let [seconds_to_result, seconds_to_last_row] =
+            [to_result, to_result + fetching.elapsed()].map(|time| time.as_secs_f64());
+        Ok(Executed { preview, log, seconds_to_result, seconds_to_last_row })
     }
 
     /// The plan under the run's own settings, whose operator ids are those of its counters.
     /// Both our reading of the text and the server's plan must say that it only reads.
-    pub(super) async fn plan_to_run(&mut self, sql: &str) -> Result<Explained> {
+    pub(super) async fn plan_to_run(&mut self, sql: &str, overlay: &Overlay) -> Result<Explained> {
         ensure!(classify(sql) == Class::Select, "only a SELECT is ever run");
-        let planned = self.explain(sql, &self.measuring()).await?;
+        let planned = self.explain(sql, overlay).await?;
         ensure!(!planned.plan.writes(), "the server's plan for this statement writes, so it is not run");
         Ok(planned)
     }
 
-    pub(super) fn measuring(&self) -> BTreeMap<String, String> {
+    /// The settings under which a run logs its counters, and is otherwise the user's own.
+    pub(super) fn counting(&self) -> Overlay {
+        let [_, log_level, status_interval, summary] = PINNED_SETTINGS;
         // Hive times vertices as it polls them, by default twice a second.
-        let finer = (self.link.major_version() >= 4).then_some(("hive.tez.dag.status.check.interval", "100ms"));
-        MEASURING
-            .into_iter()
-            .chain(finer)
-            .map(|(key, value)| (key.to_owned(), value.to_owned()))
-            .chain(self.without_results_cache())
-            .collect()
+        let finer = (self.link.major_version() >= 4).then_some((status_interval, "100ms"));
+        let logged = [(summary, "true"), (log_level, "EXECUTION")].into_iter().chain(finer);
+        logged.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(self.without_results_cache()).collect()
+    }
+
+    /// The settings under which a run has actual rows for every operator.
+    pub(super) fn measuring(&self) -> Overlay {
+        let mut overlay = self.counting();
+        overlay.extend(FORCING_A_JOB.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        overlay
     }
 }

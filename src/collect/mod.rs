@@ -9,6 +9,7 @@ mod probe;
 mod problem;
 mod prove;
 mod tables;
+mod trial;
 mod vet;
 
 use std::collections::HashMap;
@@ -21,8 +22,8 @@ use link::Link;
 pub use link::ensure_hive;
 pub use measure::{measurable, run_cost, run_warning};
 pub use plan::Explain;
-pub use problem::{Problem, is_cancel, is_fatal};
-pub use prove::{has_baseline, proof_cost};
+pub use problem::{Problem, is_cancel, is_fatal, redacted};
+pub use prove::{Terms, proof_cost};
 use tokio_util::sync::CancellationToken;
 
 use crate::activity::Snapshot;
@@ -43,6 +44,8 @@ pub struct Target {
     pub variables: Variables,
     pub read_only: bool,
     pub max_probe_bytes: u64,
+    /// A proof compares a larger result by a checksum on the server.
+    pub max_fetch_bytes: u64,
 }
 
 /// One session's worth of work, one statement at a time.

@@ -12,12 +12,13 @@ use crate::case::Case;
 use crate::case::settings::Settings;
 use crate::catalog::describe;
 use crate::plan::{self, Plan};
+use crate::sql::functions::Function;
 use crate::sql::script::{self, Script};
 use crate::sql::token::significant;
 use crate::sql::variables::Variables;
 
 /// Settings for one statement.
-type Overlay = BTreeMap<String, String>;
+pub(super) type Overlay = BTreeMap<String, String>;
 
 pub(super) struct Explained {
     pub plan: Plan,
@@ -66,7 +67,7 @@ impl Collector {
             let remark = printed.lines().next().filter(|line| line.starts_with("Plan "));
             case.plan.attributes.extend(remark.map(|remark| ("cboInfo".to_owned(), remark.into())));
         }
-        case.reads = self.dependencies(&statement.sql.text).await?;
+        case.reads = self.dependencies(&statement.sql.text, &Overlay::new()).await?;
         self.describe_tables(&mut case, &statement).await?;
         Ok(case)
     }
@@ -94,10 +95,12 @@ impl Collector {
         let planned = self.explain(&statement.sql.text, &Overlay::new()).await;
         let planned = planned.map_err(|error| Problem::of_query(error, &script, &statement))?;
         let mut uses = self.target.init.iter().chain(&self.link.state).filter_map(|sql| database_used(sql));
+        let init_functions = self.target.init.iter().filter(|sql| Function::defined_by(sql).is_some());
         Ok(Case {
             script: text.to_owned(),
             query,
             variables,
+            init_functions: init_functions.map(|sql| crate::secrets::hidden_in_script(sql)).collect(),
             server_version: self.link.version.clone(),
             database: uses.next_back().unwrap_or_else(|| self.target.url.database.to_lowercase()),
             plan: planned.plan,
@@ -124,10 +127,11 @@ impl Collector {
             }
             Err(error) => self.link.major_version() >= 4 && may_be_the_layouts(error),
         };
-        if suspect && let Some(plan) = self.explain_as_text(sql, overlay).await? {
-            return Ok(Explained { plan, seconds, from_text: true });
-        }
-        Ok(Explained { plan: plan?, seconds, from_text: false })
+        let as_text = if suspect { self.explain_as_text(sql, overlay).await? } else { None };
+        let from_text = as_text.is_some();
+        let mut plan = as_text.map_or(plan, Ok)?;
+        plan::lateral::name_columns(&mut plan, sql);
+        Ok(Explained { plan, seconds, from_text })
     }
 
     /// `None` where the optimizer is skipped here too, or the engine has no user-level layout.
@@ -162,8 +166,8 @@ impl Collector {
         has_cache.then(|| ("hive.query.results.cache.enabled".to_owned(), "false".to_owned())).into_iter().collect()
     }
 
-    pub(super) async fn dependencies(&mut self, sql: &str) -> Result<BTreeMap<String, Vec<String>>> {
-        describe::dependencies(&self.explain_text("DEPENDENCY", sql, &Overlay::new(), None).await?)
+    pub(super) async fn dependencies(&mut self, sql: &str, overlay: &Overlay) -> Result<BTreeMap<String, Vec<String>>> {
+        describe::dependencies(&self.explain_text("DEPENDENCY", sql, overlay, None).await?)
     }
 
     /// Hive's output as it prints it.

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use hiveserver2_thrift::{Event, Statement};
 
+use super::plan::Overlay;
 use super::{Collector, Observer, is_fatal};
 use crate::case::probe::{Coverage, Probe, ProbeResult, SizedProbe};
 use crate::case::{Case, Read};
@@ -13,6 +14,10 @@ use crate::text;
 
 const MAX_SAMPLED_PARTITIONS: usize = 8;
 const MAX_PROBE_ROWS: usize = 1_000;
+
+/// Statistics are what a probe is there to doubt, and its grand total needs the other two.
+const PROBING: [(&str, &str); 3] =
+    [("hive.compute.query.using.stats", "false"), ("hive.map.aggr", "true"), ("hive.groupby.skewindata", "false")];
 
 /// An answer can lead a rule to one more question.
 const ROUNDS: usize = 3;
@@ -72,7 +77,7 @@ impl Collector {
             Some(table) if whole.probe.filters.is_empty() && table.partition_names.is_some() => {
                 table.partition_names.clone().unwrap_or_default()
             }
-            _ => self.dependencies(&whole.sql).await?.remove(&whole.probe.table).unwrap_or_default(),
+            _ => self.dependencies(&whole.sql, &self.probing()).await?.remove(&whole.probe.table).unwrap_or_default(),
         };
         let bytes = table.and_then(|table| Read { table, partitions: &partitions }.bytes());
         if bytes.is_some_and(|bytes| bytes <= limit) {
@@ -92,6 +97,12 @@ impl Collector {
         })
     }
 
+    /// For every statement about a probe, whatever the script has set.
+    fn probing(&self) -> Overlay {
+        let own = PROBING.map(|(key, value)| (key.to_owned(), value.to_owned()));
+        self.without_results_cache().into_iter().chain(own).collect()
+    }
+
     /// A probe that the server rejects gives an absent result; the others are still worth running.
     pub async fn probe(&mut self, case: &Case, sized: SizedProbe, observer: Observer<'_>) -> Result<ProbeResult> {
         let mut result = ProbeResult { probe: sized.probe, coverage: sized.coverage, rows: Vec::new() };
@@ -101,14 +112,7 @@ impl Collector {
         ensure!(classify(&sized.sql) == Class::Select, "only a SELECT is ever run");
         self.enter(case).await?;
         let mut statement = Statement::new(sized.sql);
-        statement.overlay = self.without_results_cache();
-        // Statistics are what a probe is there to doubt.
-        statement.overlay.insert("hive.compute.query.using.stats".to_owned(), "false".to_owned());
-        // A grand total needs these, whatever the script has set.
-        statement.overlay.extend(
-            [("hive.map.aggr", "true"), ("hive.groupby.skewindata", "false")]
-                .map(|(key, value)| (key.to_owned(), value.to_owned())),
-        );
+        statement.overlay = self.probing();
         statement.max_rows = Some(MAX_PROBE_ROWS);
         statement.follow = true;
         let mut gather = |event| match event {

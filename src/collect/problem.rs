@@ -67,17 +67,48 @@ impl Problem {
         Problem { message: message + advice, span }.into()
     }
 
-    /// Names the file, line and column in a Problem; other errors pass through.
+    /// Names the file, and for a Problem the line and column. An error that ends all work passes through.
     pub fn in_source(error: anyhow::Error, name: &str, script: &str) -> anyhow::Error {
-        error
-            .downcast::<Problem>()
-            .map_or_else(|other| other, |problem| anyhow::anyhow!("{name}: {}", problem.describe(script)))
+        let place = match error.downcast_ref::<Problem>() {
+            _ if is_fatal(&error) => return error,
+            Some(problem) => format!("{name}: {}", problem.place(script)),
+            None => name.to_owned(),
+        };
+        error.context(Place(place))
+    }
+
+    fn place(&self, script: &str) -> String {
+        let (line, column) = position(script, self.span.start);
+        format!("line {}, column {}", line + 1, column + 1)
     }
 
     /// `line 3, column 7: …`
     pub fn describe(&self, script: &str) -> String {
-        let (line, column) = position(script, self.span.start);
-        format!("line {}, column {}: {}", line + 1, column + 1, self.message)
+        format!("{}: {}", self.place(script), self.message)
+    }
+}
+
+/// Where in the user's files an error arose.
+#[derive(Debug)]
+struct Place(String);
+
+impl fmt::Display for Place {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&self.0)
+    }
+}
+
+/// An error without what could quote the query or the data: anything that a server said, or that is about a statement.
+pub fn redacted(error: anyhow::Error) -> anyhow::Error {
+    const WITHHELD: &str = "the message is withheld; run it without --redact to read it";
+    match (error.downcast_ref::<Place>(), error.downcast_ref::<Error>()) {
+        (Some(place), _) => anyhow::anyhow!("{place}: the statement failed, and {WITHHELD}"),
+        (_, Some(Error::Cancelled | Error::Unreachable { .. })) => error,
+        (_, Some(_)) => anyhow::anyhow!("the connection or one of its settings failed, and {WITHHELD}"),
+        _ if error.is::<Problem>() || error.is::<serde_json::Error>() => {
+            anyhow::anyhow!("an input was refused, and {WITHHELD}")
+        }
+        _ => error,
     }
 }
 

@@ -125,7 +125,8 @@ impl Collector {
         let spec = partition::spec(table, name);
         let rows = self.partition_rows(format!("DESCRIBE FORMATTED {}", quote::table(&table.name)), &spec).await?;
         let disk = tolerate(self.list_files(&table.name, &spec).await, name, &mut Vec::new())?.flatten();
-        let mut storage = Storage { disk, ..describe::table(&table.name, &rows).storage };
+        let described = describe::table(&table.name, &rows);
+        let mut storage = Storage { disk, follows_table: table.reads_like(&described), ..described.storage };
         self.look_inside(table, &mut storage).await?;
         Ok(storage)
     }

@@ -43,6 +43,11 @@ impl Migration<'_> {
         quote::table(self.new_name) + &spec
     }
 
+    /// Left to itself, Hive would put the copy of a table on S3 into the cluster's own HDFS.
+    fn location(&self) -> Option<String> {
+        self.table.folder_beside(self.new_name.rsplit('.').next()?).filter(|_| self.table.is_external())
+    }
+
     fn create(&self) -> String {
         let derived = |part: &Part| {
             self.table.column(&part.name).map_or(format!("{} string", quote::name(&part.name)), Column::declaration)
@@ -59,9 +64,10 @@ impl Migration<'_> {
         };
         let columns = self.data_columns().map(Column::declaration).join(",\n  ");
         format!(
-            "CREATE {kind}TABLE IF NOT EXISTS {} (\n  {columns}\n){partitioned}\nSTORED AS {}{properties};\n",
+            "CREATE {kind}TABLE IF NOT EXISTS {} (\n  {columns}\n){partitioned}\nSTORED AS {}{}{properties};\n",
             quote::table(self.new_name),
-            self.format().to_uppercase()
+            self.format().to_uppercase(),
+            self.location().map(|folder| format!("\nLOCATION {}", quote::string(&folder))).unwrap_or_default(),
         )
     }
 
@@ -196,6 +202,12 @@ impl Migration<'_> {
                 format!("-- An empty {} becomes NULL, as in any partition column.\n", text::one_line(&part.name))
             })
             .join("");
+        let place = match self.location() {
+            Some(_) => "",
+            None => {
+                "-- The new table goes into its database's default folder, which may be on other storage than the old.\n"
+            }
+        };
         let columns = self
             .data_columns()
             .filter(|column| !column.is_complex())
@@ -203,7 +215,7 @@ impl Migration<'_> {
             .join(", ");
         format!(
             "-- Builds a new table beside the old, which stays as it is. It needs about {} more.\n\
-             -- Pause the loads first. After a failure, run the SET lines and go on from the batch that failed.\n{blanks}{}\n{}{}\n\
+             -- Pause the loads first. After a failure, run the SET lines and go on from the batch that failed.\n{place}{blanks}{}\n{}{}\n\
              ANALYZE TABLE {} COMPUTE STATISTICS{}{columns};\n\n\
              SET hive.compute.query.using.stats=false;\n{}",
             text::bytes(self.choice.partition_bytes().saturating_mul(self.choice.partitions())),

@@ -139,17 +139,21 @@ impl<'a> Workload<'a> {
             .filter(|_| read.sampled().iter().all(|(_, storage)| storage.has_column_stats(&subject.column)))?;
         match subject.time {
             Some(_) => Some(Extent::Days(day(stats.min.as_ref()?)?, day(stats.max.as_ref()?)?)),
-            None => stats.distinct.filter(|&values| values > 0).map(Extent::Values),
+            None => {
+                stats.distinct.filter(|&values| values > 0 && !table.understates_distinct_counts()).map(Extent::Values)
+            }
         }
     }
 
     fn extent(&self, subject: &Subject) -> Option<Extent> {
+        let stats = self.table.column_stats.get(&subject.column).filter(|_| subject.time.is_none());
+        let at_least = stats.and_then(|stats| stats.distinct).filter(|&values| values > 0);
         let probed = self.survey.result_of(&self.probe(subject)).and_then(|result| {
             match (&subject.time, result.rows.first()?.as_slice()) {
                 (Some(_), [Some(first), Some(last)]) if result.coverage == Coverage::Complete => {
                     Some(Extent::Days(day(first)?, day(last)?))
                 }
-                (None, _) => Some(Extent::Values(result.number(0)?.max(1) as u64)),
+                (None, _) => Some(Extent::Values((result.number(0)?.max(1) as u64).max(at_least.unwrap_or(0)))),
                 _ => None,
             }
         });
@@ -166,14 +170,14 @@ impl<'a> Workload<'a> {
                 .into_option()?;
             Some(Extent::Days(first, last))
         };
-        self.known_extent(subject).or(probed).or_else(loaded)
+        self.known_extent(subject).or(probed).or(at_least.map(Extent::Values)).or_else(loaded)
     }
 
     /// `taken` are the names of the other tables in its database.
     pub fn layout(&self, target_bytes: u64, taken: &[String]) -> Result<Layout> {
         let table = self.table;
         ensure!(
-            table.is_native(),
+            table.is_native() && !table.is_manifest(),
             "{} is {}, and a layout is proposed only for Hive's own tables",
             table.name,
             table.foreign_kind()

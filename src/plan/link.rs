@@ -166,7 +166,9 @@ pub(super) fn in_flow_order(mut plan: Plan) -> Plan {
             pending.extend(plan.operators[index].inputs.iter().rev().map(|&input| (input, false)));
         }
     }
-    Plan { operators: order, ..plan }
+    plan.operators = order;
+    plan.correct_windows();
+    plan
 }
 
 /// A plain plan does not say which sink is which side of a shuffle join. The sides' keys and

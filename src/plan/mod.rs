@@ -4,6 +4,7 @@ pub mod classic;
 pub mod estimate;
 mod indent;
 pub mod json;
+pub mod lateral;
 mod link;
 pub mod logical;
 pub mod merge;
@@ -131,6 +132,15 @@ impl Operator {
         matches!(self.kind(), Kind::MapJoin | Kind::MergeJoin | Kind::Join | Kind::SmbMapJoin | Kind::LogicalJoin)
     }
 
+    pub fn is_table_function(&self) -> bool {
+        self.name == "UDTF Operator"
+    }
+
+    /// Where the rows of a LATERAL VIEW's function meet the row that they came from.
+    pub fn is_lateral_join(&self) -> bool {
+        self.name == "Lateral View Join Operator"
+    }
+
     pub fn text(&self, attribute: &str) -> Option<&str> {
         self.attributes.get(attribute)?.as_str()
     }
@@ -201,6 +211,19 @@ impl Plan {
             Some(&self.operators[*operator.inputs.first()?])
         });
         chain.take(2).find(|operator| operator.estimated_rows.is_some())
+    }
+
+    /// A vectorized window counts its batches in place of its rows. It gives one row for each that it gets.
+    pub fn correct_windows(&mut self) {
+        for index in 0..self.operators.len() {
+            let operator = &self.operators[index];
+            let vertex = self.vertices.iter().find(|vertex| Some(&vertex.name) == operator.vertex.as_ref());
+            let mode = || vertex?.attributes.get("Execution mode")?.as_str();
+            if operator.kind() == Kind::Window && mode().is_some_and(|mode| mode.contains("vectorized")) {
+                self.operators[index].actual_rows =
+                    operator.inputs.first().and_then(|&input| self.operators[input].actual_rows);
+            }
+        }
     }
 
     pub fn has_actual_rows(&self) -> bool {

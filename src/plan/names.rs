@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use super::{Kind, Operator, Plan};
+use super::{Kind, Operator, Plan, lateral};
 use crate::text;
 use crate::text::pattern;
 
@@ -128,7 +128,27 @@ impl<'a> Names<'a> {
         }
     }
 
+    /// A lateral join puts out the columns of the row, and then those of its table function.
+    fn lateral_outputs(&self, join: &Operator) -> Option<HashMap<String, Lineage>> {
+        let (function, row) = lateral::branches(self.plan, join);
+        let (function, row, names) = (function?, row?, join.list("outputColumnNames"));
+        let kept = self.plan.operators[row].list("outputColumnNames");
+        let unknown = |text: &str| Lineage { text: text.to_owned(), scan: None };
+        let kept = kept.iter().map(|name| self.column(row, name).unwrap_or_else(|| unknown(name))).collect::<Vec<_>>();
+        let aliases = self.plan.operators[function].list(lateral::ALIASES);
+        let made = match aliases.len() == names.len().checked_sub(kept.len())? {
+            true => aliases.into_iter().map(unknown).collect(),
+            false => vec![unknown(&text::clip(&lateral::call(self.plan, self, function), MAX_NAME_WIDTH)); names.len()],
+        };
+        Some(names.into_iter().map(str::to_owned).zip(kept.into_iter().chain(made)).collect())
+    }
+
     fn outputs_of(&self, operator: &Operator) -> HashMap<String, Lineage> {
+        if operator.is_lateral_join()
+            && let Some(outputs) = self.lateral_outputs(operator)
+        {
+            return outputs;
+        }
         let mut outputs = HashMap::new();
         for (name, side, source) in self.sources_of(operator) {
             let lineage =

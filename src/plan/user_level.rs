@@ -82,6 +82,10 @@ fn placed(line: &str) -> (usize, &str) {
     }
 }
 
+fn is_attribute(node: &Node) -> bool {
+    !node.text.starts_with(REFERENCE) && !OPERATOR.is_match(node.text) && !VERTEX.is_match(node.text)
+}
+
 #[derive(Default)]
 struct Reader {
     plan: Plan,
@@ -141,6 +145,10 @@ impl Reader {
         if let Some(&index) =
             known.get(&vertex.map(str::to_owned)).or(known.values().last().filter(|_| referred.is_some()))
         {
+            // Past a LATERAL VIEW, Hive prints the same operators again to get to its other branch.
+            if referred.is_none() {
+                self.inputs(node, index, vertex);
+            }
             return vec![index];
         }
         if referred.is_some() {
@@ -160,13 +168,14 @@ impl Reader {
             estimated_bytes: figure(3).zip(figure(5)).map(|(rows, width)| rows.saturating_mul(width)),
             ..Operator::default()
         });
+        node.children.iter().filter(|child| is_attribute(child)).for_each(|child| self.attributes(index, child.text));
+        self.inputs(node, index, vertex);
+        vec![index]
+    }
+
+    fn inputs(&mut self, node: &Node, index: usize, vertex: Option<&str>) {
         for child in &node.children {
-            let is_attribute =
-                !child.text.starts_with(REFERENCE) && !OPERATOR.is_match(child.text) && !VERTEX.is_match(child.text);
-            if is_attribute {
-                self.attributes(index, child.text);
-            }
-            let fed: Vec<usize> = if is_attribute {
+            let fed: Vec<usize> = if is_attribute(child) {
                 child.children.iter().flat_map(|inner| self.node(inner, vertex)).collect()
             } else {
                 self.node(child, vertex)
@@ -175,7 +184,6 @@ impl Reader {
                 self.feed(input, index);
             }
         }
-        vec![index]
     }
 
     fn feed(&mut self, input: usize, reader: usize) {

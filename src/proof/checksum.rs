@@ -1,279 +1,239 @@
-//! An order-free sum of a result, computed by the server.
+//! Compares results that are too large to fetch, by a checksum that the server computes.
 //!
-//! Each row becomes one text, whose MD5 puts it in a bucket. A bucket keeps its count and the sums of the hashes, so
-//! duplicates count and order does not. Floating-point values stay out of the text, since a sum's last digits depend on
-//! the order of addition: they are summed per bucket, weighted by their row's hash, and compared with a tolerance.
+//! A row's exact values (all but floats and complex values) are hashed, and the hash puts the row in one of 4,096
+//! buckets. A bucket keeps its count and sums of hashes, so duplicates count and order does not. A second hash covers
+//! the whole row, with each double rounded to 12 digits. Where only that one differs, a value may just have crossed a
+//! rounding boundary, so the rows of those buckets are fetched and compared one by one.
 
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use crate::case::run::Preview;
+use super::order::Order;
+use super::output::{self, Comparison, Output};
+use super::rows::{Difference, Row};
+use super::wrapped::Wrapped;
 use crate::catalog::Column;
-use crate::sql::quote;
-use crate::sql::token::{Token, significant};
+use crate::text;
 
-pub const BUCKETS: usize = 4096;
-const MOST_EXAMPLES: usize = 3;
-const EXAMPLE_CHARS: usize = 300;
+/// A result may be within the fetch limit by bytes and have only a handful of rows.
+const FEWEST_FETCHED_ROWS: u64 = 10_000;
+/// Enough to find examples in, where the verdict is certain already.
+const EXAMPLE_BUCKETS: usize = 8;
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Digest {
-    buckets: BTreeMap<String, Bucket>,
-    /// For each floating-point sum: a share of its size, and an amount besides.
-    tolerances: Vec<(f64, f64)>,
-}
+pub struct Digest(BTreeMap<String, Bucket>);
 
 #[derive(Debug, Clone, Default, PartialEq)]
 struct Bucket {
     rows: u64,
-    hashes: [String; 2],
-    least: String,
-    greatest: String,
-    /// A sum of hashes of the floats as they are.
-    exact: String,
-    floats: Vec<Sum>,
+    exact_values: [i64; 2],
+    whole_rows: [i64; 2],
+    /// Of the floats to their last digit.
+    unrounded: i64,
+    /// Of each row together with the sort keys that were added.
+    keyed: [i64; 2],
+    columns: Vec<i64>,
 }
 
-/// With the sum of its terms' sizes.
-type Sum = (f64, f64);
-
-fn tolerance(column: &Column) -> Option<f64> {
-    match column.data_type.as_str() {
-        "double" => Some(1e-9),
-        "float" => Some(1e-6),
-        _ => None,
-    }
+fn is_exact(column: &Column) -> bool {
+    !matches!(column.base_type(), "float" | "double") && !column.is_complex()
 }
 
-/// What is summed of the floats `f0`, `f1` and so on, each with its tolerance.
-fn float_terms(columns: &[Column]) -> Vec<(String, (f64, f64))> {
-    let shares = columns.iter().filter_map(tolerance).collect_vec();
-    // The roots tell apart values that only add up to the same.
-    // A sum that should be zero leaves dust of about 1e-16 of its terms; its root is 1e-8.
-    let own =
-        |(index, &share)| [(format!("f{index}"), (share, 1e-12)), (format!("sqrt(abs(f{index}))"), (share, 1e-6))];
-    // The square's mixed products tell which values share a row.
-    let together = (shares.len() > 1).then(|| {
-        let sizes = (0..shares.len()).map(|index| format!("ln(1.0D + abs(f{index}))")).join(" + ");
-        (format!("pow({sizes}, 2)"), (2.0 * shares.iter().copied().fold(0.0, f64::max), 1e-6))
-    });
-    shares.iter().enumerate().flat_map(own).chain(together).collect()
-}
-
-/// A SELECT's WITH clause, and the rest. Before Hive 4 a WITH can't stand in a subquery.
-fn split_with(select: &str) -> (&str, &str) {
-    let tokens: Vec<Token> = significant(select).collect();
-    if !tokens.first().is_some_and(|token| token.is("with")) {
-        return ("", select);
-    }
-    let mut depth = 0;
-    let end = tokens.iter().tuple_windows().find(|(token, next)| {
-        depth += i32::from(token.is("(")) - i32::from(token.is(")"));
-        depth == 0 && token.is(")") && !next.is_any(&[",", "as"])
-    });
-    select.split_at(end.map_or(0, |(token, _)| token.span.end))
-}
-
-/// The SELECT with no rows: Hive answers that with its columns alone.
-pub fn without_rows(select: &str) -> String {
-    let tokens: Vec<Token> = significant(select).collect();
-    let limit = tokens.iter().rev().take(4).take_while(|token| !token.is(")")).find(|token| token.is("limit"));
-    format!("{} LIMIT 0", &select[..limit.map_or(select.len(), |limit| limit.span.start)])
-}
-
-pub fn of_select(select: &str, columns: &[Column]) -> String {
-    let (with, body) = split_with(select);
-    let opening = if with.is_empty() { "WITH".to_owned() } else { format!("{with},") };
-    // Only a column list can tell two columns of one name apart, and only Hive 4 has it.
-    let (list, names) = match columns.iter().map(|column| &column.name).all_unique() {
-        true => (String::new(), columns.iter().map(|column| quote::name(&column.name)).collect_vec()),
-        false => (format!(" ({})", numbered(columns).join(", ")), numbered(columns)),
+/// A value as text that holds no comma and can't be taken for NULL.
+fn spelled(column: &Column, name: &str) -> String {
+    let value = match column.base_type() {
+        // From 1e11 on, 12 digits would no longer tell whole numbers apart.
+        "double" => format!("if(abs({name}) < 1.0E11D, printf('%.11e', {name}), CAST({name} AS string))"),
+        "string" | "binary" => format!("hex({name})"),
+        "varchar" | "char" => format!("hex(CAST({name} AS string))"),
+        "array" | "map" => format!("concat(size({name}), '/', hash({name}), '/', murmur_hash({name}))"),
+        "struct" | "uniontype" => format!("concat(hash({name}), '/', murmur_hash({name}))"),
+        "void" => return "'NULL'".to_owned(),
+        _ => format!("CAST({name} AS string)"),
     };
-    format!("{opening} hivetune_result{list} AS (\n{body}\n)\n{}", summed(columns, &names))
+    format!("if({name} IS NULL, 'NULL', {value})")
 }
 
-/// The same sum over rows that an earlier run fetched in full, if their text gives their values back.
-pub fn of_fetched(preview: &Preview) -> Option<String> {
-    const KEPT_AS_TEXT: [&str; 3] = ["string", "varchar", "decimal"];
-    const CAST_BACK: [&str; 9] =
-        ["tinyint", "smallint", "int", "bigint", "float", "double", "boolean", "date", "timestamp"];
-    let names = numbered(&preview.columns);
-    let typed = |(column, name): (&Column, &String)| match column.base_type() {
-        text if KEPT_AS_TEXT.contains(&text) => Some(name.clone()),
-        other => CAST_BACK.contains(&other).then(|| format!("CAST({name} AS {other}) AS {name}")),
-    };
-    let items = preview.columns.iter().zip(&names).map(typed).collect::<Option<Vec<_>>>()?.join(", ");
-    let cells = preview
-        .rows
-        .iter()
-        .flatten()
-        .map(|cell| cell.as_deref().map_or("CAST(NULL AS string)".to_owned(), quote::string))
-        .join(", ");
-    let rows = format!(
-        "SELECT {items} FROM (SELECT stack({}, {cells}) AS ({})) fetched",
-        preview.rows.len(),
-        names.join(", ")
-    );
-    let usable = preview.complete
-        && !preview.rows.is_empty()
-        && !cells.contains(char::REPLACEMENT_CHARACTER)
-        && cells.len() < 1 << 20;
-    usable.then(|| format!("WITH hivetune_result AS ({rows})\n{}", summed(&preview.columns, &names)))
+fn hashed(texts: impl Iterator<Item = String>) -> String {
+    format!("md5(concat_ws(',', ''{}))", texts.map(|text| format!(", {text}")).join(""))
 }
 
-fn numbered(columns: &[Column]) -> Vec<String> {
-    (0..columns.len()).map(|index| format!("c{index}")).collect()
+/// The statement whose rows are the buckets of a SELECT's result.
+pub fn of_select(select: &str, output: &Output) -> String {
+    let (result, columns) = (Wrapped::new(select, &output.all_columns), output.columns());
+    let named = || output.all_columns.iter().zip(&result.names);
+    let texts = named().enumerate().map(|(index, (column, name))| format!("{} AS t{index}", spelled(column, name)));
+    let doubles = named().take(columns.len()).filter(|(column, _)| column.base_type() == "double");
+    let unrounded = doubles.map(|(_, name)| format!(", CAST({name} AS string)")).join("");
+    let text = |index| format!("t{index}");
+    let keyed = match output.order.added_columns() {
+        0 => "'0'".to_owned(),
+        _ => hashed((0..output.all_columns.len()).map(text)),
+    };
+    let sums = |hash: &str| {
+        let sum = |start| format!("sum(nvl(CAST(conv(substr({hash}, {start}, 8), 16, 10) AS bigint), 0))");
+        format!("{}, {}", sum(4), sum(12))
+    };
+    result.select(&format!(
+        "SELECT substr(exact, 1, 3), count(*), {}, {}, sum(crc32(concat(whole, unrounded))), {}, {}\n\
+         FROM (SELECT {} AS exact, {} AS whole, {keyed} AS keyed, spelled.*\n\
+         FROM (SELECT {}, concat_ws(',', ''{unrounded}) AS unrounded FROM hivetune_result) spelled) hashed\n\
+         GROUP BY substr(exact, 1, 3)",
+        sums("exact"),
+        sums("whole"),
+        sums("keyed"),
+        (0..columns.len()).map(|index| format!("sum(crc32(t{index}))")).join(", "),
+        hashed(columns.iter().positions(is_exact).map(text)),
+        hashed((0..columns.len()).map(text)),
+        texts.format(", "),
+    ))
 }
 
-fn summed(columns: &[Column], names: &[String]) -> String {
-    let finite = |name: &str| format!("abs({name}) < 1.0E300D");
-    let spelled = |column: &Column, name: &str, exact: bool| {
-        let value = match column.base_type() {
-            "float" | "double" if exact => format!("if({}, '~', CAST({name} AS string))", finite(name)),
-            "string" | "varchar" | "char" => {
-                format!("concat('\\'', replace(CAST({name} AS string), '\\'', '\\'\\''), '\\'')")
-            }
-            "binary" => format!("concat('x', hex({name}))"),
-            "array" | "map" => {
-                format!("concat('[', size({name}), ' items, hash ', hash({name}), '/', murmur_hash({name}), ']')")
-            }
-            "struct" | "uniontype" => format!("concat('[hash ', hash({name}), '/', murmur_hash({name}), ']')"),
-            "void" => "'NULL'".to_owned(),
-            _ => format!("CAST({name} AS string)"),
-        };
-        format!("if({name} IS NULL, 'NULL', {value})")
-    };
-    let line = |exact| {
-        format!(
-            "concat_ws(', ', {})",
-            columns.iter().zip(names).map(|(column, name)| spelled(column, name, exact)).join(", ")
-        )
-    };
-    let floats: Vec<&String> =
-        columns.iter().zip(names).filter(|(column, _)| tolerance(column).is_some()).map(|(_, name)| name).collect();
-    let values = floats
-        .iter()
-        .enumerate()
-        .map(|(index, name)| format!(", if({}, CAST({name} AS double), 0.0D) AS f{index}", finite(name)))
-        .join("");
-    let digits = |start: usize| format!("CAST(conv(substr(h, {start}, 8), 16, 10) AS bigint)");
-    let spelled_floats = (0..floats.len()).map(|index| format!(", CAST(f{index} AS string)")).join("");
-    let exact =
-        if floats.is_empty() { "0".to_owned() } else { format!("sum(crc32(concat_ws(',', h{spelled_floats})))") };
-    let sums = float_terms(columns)
-        .iter()
-        .map(|(term, _)| format!(", sum({term} * (1.0D + {} / 4294967296.0D)), sum(abs({term}))", digits(20)))
-        .join("");
-    format!(
-        "SELECT substr(h, 1, 3), count(*), sum({}), sum({}), min(shown), max(shown), {exact}{sums}\n\
-         FROM (SELECT md5({}) AS h, substr({}, 1, {EXAMPLE_CHARS}) AS shown{values} FROM hivetune_result) hashed\nGROUP BY substr(h, 1, 3)",
-        digits(4),
-        digits(12),
-        line(true),
-        line(false),
-    )
+/// The statement that gives the rows of some buckets.
+pub fn rows_in(buckets: &[String], select: &str, output: &Output) -> String {
+    let result = Wrapped::new(select, &output.all_columns);
+    let exact = output.columns().iter().zip(&result.names).filter(|(column, _)| is_exact(column));
+    result.select(&format!(
+        "SELECT {} FROM hivetune_result WHERE substr({}, 1, 3) IN ({})",
+        result.names.join(", "),
+        hashed(exact.map(|(column, name)| spelled(column, name))),
+        buckets.iter().map(|bucket| crate::sql::quote::string(bucket)).join(", "),
+    ))
 }
 
 impl Digest {
-    pub fn from_rows(columns: &[Column], rows: &[Vec<Option<String>>]) -> Result<Digest> {
-        let bucket = |row: &Vec<Option<String>>| {
-            let cells: Vec<String> = row.iter().cloned().collect::<Option<_>>()?;
-            let [key, rows, first, second, least, greatest, exact, floats @ ..] = cells.as_slice() else { return None };
-            let floats =
-                floats.iter().map(|sum| sum.parse().ok()).collect::<Option<Vec<f64>>>()?.into_iter().tuples().collect();
-            Some((
-                key.clone(),
-                Bucket {
-                    rows: rows.parse().ok()?,
-                    hashes: [first.clone(), second.clone()],
-                    least: least.clone(),
-                    greatest: greatest.clone(),
-                    exact: exact.clone(),
-                    floats,
-                },
-            ))
-        };
-        let buckets = rows.iter().map(bucket).collect::<Option<_>>().context("the server's checksum is incomplete")?;
-        Ok(Digest { buckets, tolerances: float_terms(columns).into_iter().map(|(_, tolerance)| tolerance).collect() })
-    }
-
-    pub fn rows(&self) -> u64 {
-        self.buckets.values().fold(0, |sum, bucket| sum.saturating_add(bucket.rows))
-    }
-
-    pub fn agrees_with(&self, other: &Digest) -> bool {
-        self.differing(other).next().is_none()
-    }
-
-    /// Whether the floats are equal to the last digit.
-    pub fn has_floats_of(&self, other: &Digest) -> bool {
-        self.buckets.values().map(|bucket| &bucket.exact).eq(other.buckets.values().map(|bucket| &bucket.exact))
-    }
-
-    fn differing<'a>(&'a self, other: &'a Digest) -> impl Iterator<Item = (Option<&'a Bucket>, Option<&'a Bucket>)> {
-        let agree = |ours: &Bucket, theirs: &Bucket| {
-            let close = |(((a, size), (b, _)), (share, dust)): ((&Sum, &Sum), &(f64, f64))| {
-                a == b || (a - b).abs() <= size * share + dust
+    pub fn from_rows(rows: &[Row]) -> Result<Digest> {
+        let bucket = |row: &Row| {
+            let (key, sums) = row.split_first()?;
+            let sums = sums.iter().map(|sum| sum.as_ref()?.parse().ok()).collect::<Option<Vec<i64>>>()?;
+            let (&[rows, exact1, exact2, whole1, whole2, unrounded, keyed1, keyed2], columns) =
+                sums.split_first_chunk()?;
+            let bucket = Bucket {
+                rows: rows.try_into().ok()?,
+                exact_values: [exact1, exact2],
+                whole_rows: [whole1, whole2],
+                unrounded,
+                keyed: [keyed1, keyed2],
+                columns: columns.to_vec(),
             };
-            (ours.rows, &ours.hashes) == (theirs.rows, &theirs.hashes)
-                && ours.floats.iter().zip(&theirs.floats).zip(&self.tolerances).all(close)
+            Some((key.clone()?, bucket))
         };
-        let pairs = self
-            .buckets
-            .keys()
-            .merge(other.buckets.keys())
-            .dedup()
-            .map(|key| (self.buckets.get(key), other.buckets.get(key)));
-        pairs.filter(move |(ours, theirs)| !ours.zip(*theirs).is_some_and(|(ours, theirs)| agree(ours, theirs)))
+        rows.iter().map(bucket).collect::<Option<_>>().map(Digest).context("the server's checksum is incomplete")
     }
 
-    /// A bucket's least or greatest row is certainly missing from the other side if it lies outside that side's range.
-    pub fn examples(&self, after: &Digest) -> Vec<String> {
-        let outside = |own: Option<&Bucket>, other: Option<&Bucket>| {
-            let own = own?;
-            [&own.least, &own.greatest]
-                .into_iter()
-                .find(|row| other.is_none_or(|other| **row < other.least || **row > other.greatest))
-                .cloned()
-        };
-        let repeated = |(before, after): (Option<&Bucket>, Option<&Bucket>)| {
-            let (before, after) = before.zip(after).filter(|(before, after)| before.rows != after.rows)?;
-            let alone = [&before.greatest, &after.least, &after.greatest].iter().all(|row| **row == before.least);
-            alone.then(|| format!("{}× before, {}× after: {}", before.rows, after.rows, before.least))
-        };
-        let lost = self
-            .differing(after)
-            .filter_map(|(before, after)| outside(before, after))
-            .map(|row| format!("only before: {row}"));
-        let gained = self
-            .differing(after)
-            .filter_map(|(before, after)| outside(after, before))
-            .map(|row| format!("only after:  {row}"));
-        lost.take(MOST_EXAMPLES)
-            .chain(gained.take(MOST_EXAMPLES))
-            .chain(self.differing(after).filter_map(repeated).take(MOST_EXAMPLES))
-            .collect()
+    fn rows(&self) -> u64 {
+        self.0.values().fold(0, |sum, bucket| sum.saturating_add(bucket.rows))
+    }
+
+    fn column_sum(&self, column: usize) -> i64 {
+        self.0.values().filter_map(|bucket| bucket.columns.get(column)).fold(0, |sum, own| sum.wrapping_add(*own))
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// Two results of one shape, each with its checksum.
+pub struct Checksums<'a> {
+    outputs: [&'a Output; 2],
+    digests: [&'a Digest; 2],
+}
 
-    #[test]
-    fn a_with_clause_stays_on_top() {
-        assert_eq!(
-            split_with("WITH a (x) AS (SELECT (1)), b AS (SELECT 2) (SELECT 3)"),
-            ("WITH a (x) AS (SELECT (1)), b AS (SELECT 2)", " (SELECT 3)")
-        );
-        assert_eq!(split_with("SELECT (1) x"), ("", "SELECT (1) x"));
+impl<'a> Checksums<'a> {
+    pub fn of(before: &'a Output, after: &'a Output) -> Option<Checksums<'a>> {
+        Some(Checksums { outputs: [before, after], digests: [before.digest.as_ref()?, after.digest.as_ref()?] })
     }
 
-    #[test]
-    fn only_the_outer_limit_is_replaced() {
-        assert_eq!(without_rows("SELECT 1 LIMIT 5, 10"), "SELECT 1  LIMIT 0");
-        assert_eq!(without_rows("SELECT * FROM (SELECT 1 LIMIT 5) t"), "SELECT * FROM (SELECT 1 LIMIT 5) t LIMIT 0");
+    /// The buckets that differ in some respect, each with the rows that it has on its larger side.
+    fn differing<T: PartialEq>(&self, respect: impl Fn(&Bucket) -> T) -> Vec<(u64, &'a String)> {
+        let [before, after] = self.digests.map(|digest| &digest.0);
+        let differing = |key: &'a String| {
+            let (ours, theirs) = (before.get(key), after.get(key));
+            let rows = ours.into_iter().chain(theirs).map(|bucket| bucket.rows).max()?;
+            (ours.map(&respect) != theirs.map(&respect)).then_some((rows, key))
+        };
+        before.keys().merge(after.keys()).dedup().filter_map(differing).collect()
+    }
+
+    fn certainly_different(&self) -> Vec<(u64, &'a String)> {
+        self.differing(|bucket| (bucket.rows, bucket.exact_values))
+    }
+
+    /// The buckets whose rows would settle the verdict, or show examples of it. The smallest come first.
+    pub fn buckets_to_fetch(&self) -> Vec<String> {
+        let certain = self.certainly_different();
+        let (buckets, most) = match certain.is_empty() {
+            true => (self.differing(|bucket| bucket.whole_rows), usize::MAX),
+            false => (certain, EXAMPLE_BUCKETS),
+        };
+        let mut room = self.outputs.iter().map(|output| output.rows.len() as u64).fold(FEWEST_FETCHED_ROWS, u64::max);
+        let fits = |(rows, _): &(u64, &String)| room.checked_sub(*rows).map(|left| room = left).is_some();
+        buckets.into_iter().sorted().take_while(fits).take(most).map(|(_, key)| key.clone()).collect()
+    }
+
+    /// `fetched` is each side's rows of `buckets_to_fetch`, where they could be had.
+    pub fn compare(&self, fetched: Option<[Output; 2]>) -> Comparison {
+        let [before, after] = self.outputs;
+        let seen = fetched.as_ref().map(|[old, new]| output::compare_rows(before.columns(), &old.rows, &new.rows));
+        if !self.certainly_different().is_empty() || seen.as_ref().is_some_and(Comparison::is_different) {
+            let examples = if let Some(Comparison::Different(seen)) = seen { seen.examples } else { Vec::new() };
+            let same_count = self.digests[0].rows() == self.digests[1].rows();
+            let different = if same_count { Comparison::DifferentInLastTie } else { Comparison::Different };
+            return different(Difference { examples, ..self.difference() });
+        }
+        let unsettled = self.differing(|bucket| bucket.whole_rows).len();
+        let settled = fetched.is_some_and(|outputs| outputs.iter().all(Output::is_faithful))
+            && self.buckets_to_fetch().len() == unsettled;
+        let rounded = !self.differing(|bucket| bucket.unrounded).is_empty();
+        match seen {
+            Some(unknown @ Comparison::Unknown(_)) => unknown,
+            _ if unsettled > 0 && !settled => Comparison::unknown(format!(
+                "the checksums of floats or complex values differ in too many rows to fetch; {RAISE_THE_LIMIT}"
+            )),
+            _ => output::order_difference(before, after)
+                .or_else(|| self.blind_spot().map(Comparison::unknown))
+                .unwrap_or(Comparison::Same { rows: self.digests[1].rows(), rounded }),
+        }
+    }
+
+    /// For results that were also fetched whole and found the same.
+    pub fn agree(&self) -> bool {
+        self.differing(|bucket| (bucket.rows, bucket.whole_rows)).is_empty()
+    }
+
+    fn difference(&self) -> Difference {
+        let [before, after] = self.digests;
+        let columns = self.outputs[0].columns().iter().enumerate();
+        let changed = columns.filter(|(index, _)| before.column_sum(*index) != after.column_sum(*index));
+        let changed = changed.filter(|_| before.rows() == after.rows()).map(|(_, column)| column.name.clone());
+        let summary = format!("{} before, {} after", text::counted(before.rows(), "row"), text::grouped(after.rows()));
+        Difference { summary, columns: changed.collect(), examples: Vec::new() }
+    }
+
+    /// What equal checksums leave open.
+    fn blind_spot(&self) -> Option<String> {
+        let [before, after] = self.outputs;
+        let added_types =
+            |output: &'a Output| output.all_columns[output.columns().len()..].iter().map(|column| &column.data_type);
+        let sorts_alike = before.order == after.order
+            && added_types(before).eq(added_types(after))
+            && self.differing(|bucket| bucket.keyed).is_empty();
+        let is_whole = before.is_whole && after.is_whole;
+        let gap = match () {
+            _ if before.columns().iter().any(Column::is_complex) && is_whole => {
+                return Some(
+                    "the result has both complex values and bytes that a client does not get unchanged".to_owned(),
+                );
+            }
+            _ if is_whole => return None,
+            _ if before.columns().iter().any(Column::is_complex) => {
+                "Hive's hashes of arrays, maps and structs don't tell NULL from 0"
+            }
+            _ if before.order != Order::None && !sorts_alike => "the two sort by different keys",
+            _ if before.has_job != after.has_job => "a checksum runs as a job, which only one of the two does",
+            _ => return None,
+        };
+        Some(format!("the result is too large to fetch, and {gap}; {RAISE_THE_LIMIT}"))
     }
 }
+
+const RAISE_THE_LIMIT: &str = "raise --max-fetch-bytes, or check fewer rows";

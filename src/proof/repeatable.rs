@@ -1,56 +1,120 @@
 //! Whether two runs of one query have to give the same rows.
 
+use std::fmt;
+
 use itertools::Itertools;
 
 use crate::case::Case;
+use crate::plan::Kind as Operator;
 use crate::sql::ast::{Expr, Kind, RANDOM_FUNCTIONS};
 use crate::sql::edit::{self, Edit};
+use crate::sql::functions::calls;
 use crate::sql::model::{Block, Model, Texts};
 use crate::sql::token::{Token, significant, squeeze};
 use crate::sql::{Span, parse, quote};
 
-fn called(case: &Case, functions: &[&'static str]) -> Option<&'static str> {
-    let calls = |text: &String, name: &str| {
-        significant(text).tuple_windows().any(|(word, next)| next.is("(") && quote::bare(word.text) == name)
-    };
-    let texts = case.sql_texts();
-    functions.iter().copied().find(|name| texts.iter().any(|text| calls(text, name)))
+const ORDER_DEPENDENT: [&str; 13] = [
+    "row_number",
+    "first_value",
+    "last_value",
+    "lag",
+    "lead",
+    "ntile",
+    "collect_list",
+    "collect_set",
+    "percentile_approx",
+    "histogram_numeric",
+    "ngrams",
+    "context_ngrams",
+    "tablesample",
+];
+const OPEN_LIMIT: &str = "a LIMIT without a total order may keep other rows in each run";
+
+/// Why two runs may differ by chance. If they agree all the same, they agree.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Doubt {
+    /// The query's own last LIMIT may cut through rows that tie, and there is no other doubt.
+    FinalLimit,
+    InnerLimit,
+    Clock,
+    ArrivalOrder(&'static str),
+}
+
+impl fmt::Display for Doubt {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Doubt::FinalLimit | Doubt::InnerLimit => formatter.write_str(OPEN_LIMIT),
+            Doubt::Clock => formatter.write_str("a view or macro reads the clock"),
+            Doubt::ArrivalOrder(function) => write!(formatter, "{function} depends on the order in which rows arrive"),
+        }
+    }
+}
+
+fn called(texts: &[String], functions: &[&'static str]) -> Option<&'static str> {
+    texts.iter().flat_map(|text| calls(text)).find_map(|name| functions.iter().copied().find(|known| *known == name))
 }
 
 /// Why running it twice would tell nothing.
 pub fn obstacle(case: &Case) -> Option<String> {
-    if let Some(function) = called(case, &RANDOM_FUNCTIONS) {
+    // A view that we may not describe still shows in the plan.
+    let planned = case.plan.operators.iter().flat_map(|operator| {
+        ["predicate", "expressions", "keys", "aggregations"].into_iter().flat_map(|name| operator.list(name))
+    });
+    let hides_a_view = case.reads.keys().any(|name| !case.tables.contains_key(name));
+    let texts = case.sql_texts().into_iter().chain(planned.filter(|_| hides_a_view).map(str::to_owned)).collect_vec();
+    if let Some(function) = called(&texts, &RANDOM_FUNCTIONS) {
         return Some(format!("{function}() can give other values in each run"));
     }
     let unordered =
         |block: &Block| block.query.limit.is_some() && block.query.order_by.is_none() && !is_single_row(block);
-    any_block(case, unordered).then(|| "a LIMIT without a total order may keep other rows in each run".to_owned())
+    any_block(case, unordered).then(|| OPEN_LIMIT.to_owned())
 }
 
-/// Why two runs may differ by chance. If they agree all the same, they agree.
-pub fn doubt(case: &Case) -> Option<String> {
-    const ORDER_DEPENDENT: [&str; 10] = [
-        "row_number",
-        "first_value",
-        "last_value",
-        "lag",
-        "lead",
-        "ntile",
-        "collect_list",
-        "collect_set",
-        "percentile_approx",
-        "tablesample",
-    ];
+pub fn doubt(case: &Case) -> Option<Doubt> {
     let texts = case.sql_texts();
-    let unread_limit =
-        texts.iter().any(|text| parse::statement(text).is_err() && significant(text).any(|token| token.is("limit")));
-    if unread_limit || any_block(case, |block| block.query.limit.is_some() && !is_totally_ordered(block)) {
-        return Some("a LIMIT without a total order may keep other rows in each run".to_owned());
+    if texts.iter().skip(1).any(|hidden| reads_clock(hidden)) {
+        return Some(Doubt::Clock);
     }
-    if texts.iter().skip(1).any(|view| reads_clock(view)) {
-        return Some("a view reads the clock".to_owned());
+    if let Some(function) = called(&texts, &ORDER_DEPENDENT) {
+        return Some(Doubt::ArrivalOrder(function));
     }
-    called(case, &ORDER_DEPENDENT).map(|function| format!("{function}() depends on the order in which rows arrive"))
+    let mentions = |text: &String, word: &str| significant(text).any(|token| token.is(word));
+    if texts.iter().any(|text| mentions(text, "over") && mentions(text, "rows")) {
+        return Some(Doubt::ArrivalOrder("a frame of ROWS"));
+    }
+    let is_open = |block: &Block| block.query.limit.is_some() && !is_totally_ordered(block);
+    let is_final = |block: &Block| {
+        let is_last = |limit: Span| significant(&block.text[limit.end..]).next().is_none();
+        // With an offset, the first rows are cut as well.
+        block.view.is_none()
+            && block.query.limit.is_some_and(|limit| is_last(limit) && significant(limit.of(block.text)).count() == 2)
+    };
+    let unread_limit = texts.iter().any(|text| parse::statement(text).is_err() && mentions(text, "limit"));
+    if unread_limit || any_block(case, |block| is_open(block) && !is_final(block)) {
+        return Some(Doubt::InnerLimit);
+    }
+    any_block(case, is_open).then_some(Doubt::FinalLimit)
+}
+
+/// Whether a part of the query may be computed twice, and gives the same rows each time.
+/// Of a function that is not Hive's own nothing is known, unless the plan shows it to be an aggregate.
+pub fn is_certain(case: &Case) -> bool {
+    let aggregates = case.plan.of_kind(Operator::GroupBy).flat_map(|(_, group)| group.list("aggregations"));
+    let aggregates = aggregates.flat_map(calls).collect_vec();
+    let defined = case.functions().into_iter().filter(|function| function.body.is_none()).collect_vec();
+    let is_foreign = |name: &String| name.contains('.') || defined.iter().any(|function| function.name == *name);
+    let texts = case.sql_texts();
+    let mut foreign = texts.iter().flat_map(|text| calls(text)).filter(is_foreign);
+    foreign.all(|name| aggregates.contains(&name)) && obstacle(case).is_none() && doubt(case).is_none()
+}
+
+/// The macro, if the query calls one, whose value can change from call to call.
+pub fn random_macro(case: &Case) -> Option<String> {
+    let is_random = |body: &str| called(&[body.to_owned()], &RANDOM_FUNCTIONS).is_some();
+    case.macros_called()
+        .into_iter()
+        .find(|called| called.body.as_deref().is_some_and(is_random))
+        .map(|called| called.name)
 }
 
 fn any_block(case: &Case, test: impl Fn(&Block) -> bool) -> bool {
@@ -122,8 +186,24 @@ mod tests {
         assert!(obstacle(&case("SELECT a FROM t WHERE RAND () < 0.1")).unwrap().starts_with("rand()"));
         assert!(obstacle(&case("SELECT * FROM (SELECT a FROM t LIMIT 5) s")).unwrap().contains("LIMIT"));
         assert_eq!(obstacle(&case("SELECT max(a), 'rand()' FROM t LIMIT 1")), None);
-        assert!(doubt(&case("SELECT a, sum(b) s FROM t GROUP BY a ORDER BY s LIMIT 5")).is_some());
+        let top = "SELECT a, sum(b) s FROM t GROUP BY a ORDER BY s LIMIT 5";
+        assert_eq!(doubt(&case(top)), Some(Doubt::FinalLimit));
+        assert_eq!(doubt(&case(&format!("{top}, 5"))), Some(Doubt::InnerLimit));
+        assert_eq!(doubt(&case(&format!("SELECT max(s) FROM ({top}) x"))), Some(Doubt::InnerLimit));
         assert_eq!(doubt(&case("SELECT t.a, sum(b) s FROM t GROUP BY t.a ORDER BY s, a LIMIT 5")), None);
+    }
+
+    #[test]
+    fn chance_is_seen_through_macros_and_suspected_in_functions() {
+        let defined = "CREATE TEMPORARY MACRO coin(x int) x + rand(); CREATE TEMPORARY MACRO `Toss`(x int) coin(x) > 1;
+            CREATE TEMPORARY MACRO twice(x int) 2 * x; CREATE TEMPORARY FUNCTION mine AS 'org.Mine';";
+        let calling = |call: &str| case(&format!("{defined} SELECT {call} FROM t"));
+        assert!(obstacle(&calling("toss(a)")).unwrap().starts_with("rand()"));
+        assert_eq!(random_macro(&calling("toss(a)")).unwrap(), "coin");
+        assert_eq!(
+            ["twice(a)", "mine(a)", "db.theirs(a)"].map(|call| is_certain(&calling(call))),
+            [true, false, false]
+        );
     }
 
     #[test]

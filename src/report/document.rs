@@ -108,7 +108,7 @@ fn history(session: &Session) -> Vec<Block> {
         let lines = contrast::lines(before, after, Some(&kept.proof), super::WIDTH);
         blocks.extend([
             section(&format!("Proof of revision {} against revision {}", kept.after + 1, kept.before + 1)),
-            Block::Paragraph(format!("{}; {}", kept.proof.describe_rows(), kept.proof.describe_time())),
+            Block::Paragraph(kept.proof.describe()),
             Block::Code("", lines.iter().map(|(line, _)| line.trim_end()).join("\n")),
         ]);
     }

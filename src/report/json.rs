@@ -10,6 +10,7 @@ use crate::case::probe::Coverage;
 use crate::case::session::Session;
 use crate::catalog::{Column, Table};
 use crate::plan::{Plan, outline};
+use crate::proof::Proof;
 use crate::rules::{Finding, Fix};
 use crate::sql::position;
 
@@ -19,9 +20,10 @@ pub fn check(checked: &[Checked], session: &Session, errors: &[String]) -> Value
         let figures = super::text::revision_figures(session, index);
         json!({"number": index + 1, "label": revision.label, "script": revision.case.script, "figures": figures})
     });
-    let proofs = session.proofs.iter().map(
-        |kept| json!({"before": kept.before + 1, "after": kept.after + 1, "proof": super::tuning::proof(&kept.proof)}),
-    );
+    let proofs = session
+        .proofs
+        .iter()
+        .map(|kept| json!({"before": kept.before + 1, "after": kept.after + 1, "proof": proof(&kept.proof)}));
     let notes = session.notes.iter().map(
         |note| json!({"revision": note.revision + 1, "rule": note.rule, "author": note.author, "text": note.text}),
     );
@@ -120,12 +122,36 @@ fn fix(fix: &Fix, case: &Case) -> Value {
     json!({"title": fix.title, "safety": fix.safety, "script": fix.script.clone().or(maintenance), "statements": fix.statements, "condition": condition, "note": fix.note})
 }
 
+pub(super) fn proof(proof: &Proof) -> Value {
+    let timing = &proof.timing;
+    json!({
+        "verdict": proof.verdict.name(),
+        "summary": proof.describe_rows(),
+        "rows": proof.same_rows(),
+        "floats_rounded": proof.has_same_rows().then_some(proof.rounded),
+        "columns": proof.columns,
+        "examples": proof.examples,
+        "slice": proof.slice,
+        "seconds_before": timing.seconds_before,
+        "seconds_after": timing.seconds_after,
+        "schedule": timing.seconds().map(|_| timing.schedule),
+        "usage_before": timing.usage.map(|[before, _]| before),
+        "usage_after": timing.usage.map(|[_, after]| after),
+        "speedup": proof.speedup(),
+    })
+}
+
 pub(super) fn table(table: &Table) -> Value {
     let columns = |columns: &[Column]| {
         columns.iter().map(|column| json!({"name": column.name, "type": column.data_type})).collect_vec()
     };
+    let mut statistics = json!(table.column_stats);
+    for (name, stats) in table.column_stats.iter().filter(|_| table.understates_distinct_counts()) {
+        (statistics[name]["distinct_count"], statistics[name]["distinct_at_least"]) =
+            (Value::Null, stats.distinct.into());
+    }
     json!({
         "name": Some(&table.name).filter(|name| !name.starts_with(crate::saved::UNNAMED)), "type": table.table_type, "format": table.format(), "columns": columns(&table.columns),
-        "partition_columns": columns(&table.partition_columns), "parameters": table.storage.parameters, "column_statistics": table.column_stats,
+        "partition_columns": columns(&table.partition_columns), "parameters": table.storage.parameters, "column_statistics": statistics,
     })
 }

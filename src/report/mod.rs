@@ -9,7 +9,8 @@ pub mod sarif;
 pub mod table;
 pub mod text;
 pub mod tuning;
-pub mod workload;
+pub mod verification;
+mod workload;
 
 use std::sync::Arc;
 

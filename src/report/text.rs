@@ -20,15 +20,10 @@ use crate::text::{bytes, compact, counted, grouped, listed, pad, percent, second
 const MOST_STATEMENTS: usize = 6;
 
 pub fn check(checked: &[Checked], session: &Session) -> String {
-    let proofs = session.proofs.iter().map(|kept| {
-        format!(
-            "Revision {} against {}: {}; {}\n",
-            kept.after + 1,
-            kept.before + 1,
-            kept.proof.describe_rows(),
-            kept.proof.describe_time()
-        )
-    });
+    let proofs = session
+        .proofs
+        .iter()
+        .map(|kept| format!("Revision {} against {}: {}\n", kept.after + 1, kept.before + 1, kept.proof.describe()));
     let notes = session.notes.iter().map(|note| format!("Note by {}\n", note.describe()));
     let causes = workload::causes(checked);
     let summary = (checked.len() > 1).then(|| workload::summary(checked, &causes));
@@ -103,8 +98,13 @@ pub fn storage_summary(case: &Case, table: &Table) -> String {
         .map_or((storage.bytes(), storage.files(), storage.rows()), |read| (read.bytes(), read.files(), read.rows()));
     let each =
         size.zip(files).filter(|(_, files)| *files > 1).map(|(size, files)| format!(" of {}", bytes(size / files)));
-    let column =
-        |(name, stats): (&String, &ColumnStats)| Some(format!("{name} has about {} values", compact(stats.distinct?)));
+    let column = |(name, stats): (&String, &ColumnStats)| {
+        let count = compact(stats.distinct?);
+        Some(match table.understates_distinct_counts() {
+            true => format!("{name} has {count} values or more (counted by partition)"),
+            false => format!("{name} has about {count} values"),
+        })
+    };
     let parts = [
         Some(table.format().to_owned()).filter(|format| !format.is_empty()),
         size.map(bytes),
@@ -125,7 +125,10 @@ pub fn revision_figures(session: &Session, index: usize) -> String {
         (partitions > 0).then(|| counted(partitions, "partition")),
         case.bytes_read().filter(|_| !case.reads.is_empty()).map(bytes),
         (shuffles > 0).then(|| counted(shuffles, "shuffle join")),
-        proof.and_then(|proof| Some(proof.seconds()?.1)).or(case.run.as_ref().map(|run| run.seconds)).map(seconds),
+        proof
+            .and_then(|proof| Some(proof.timing.seconds()?.1))
+            .or(case.run.as_ref().map(|run| run.seconds))
+            .map(seconds),
         proof.map(|proof| proof.verdict.name().to_owned()),
     ];
     figures.into_iter().flatten().join(", ")
@@ -167,10 +170,11 @@ pub fn run_summary(run: &Run) -> Vec<String> {
     let rows = run.result_rows().map(|rows| format!(", {}", counted(rows, "row"))).unwrap_or_default();
     let read = run.bytes_read().map(|read| format!(", {} read", bytes(read))).unwrap_or_default();
     let mut lines = vec![format!("Measured by {}: {}{rows}{read}", run.method.describe(), seconds(run.seconds))];
-    lines
-        .extend((!run.plan.has_actual_rows()).then(|| {
-            "The server gave no row counts: it ran no Tez job, ran another plan, or keeps no log.".to_owned()
-        }));
+    lines.extend(run.missing_rows().map(str::to_owned));
+    lines.extend((run.failed_attempts > 0).then(|| {
+        let failed = counted(run.failed_attempts as u64, "attempt");
+        format!("{failed} failed, and Hive ran the query again. The time covers all, and the rows only the last.")
+    }));
     lines.extend(run.vertices.iter().map(|vertex| {
         let files = vertex.input_files.map(|files| format!("  {}", counted(files, "file"))).unwrap_or_default();
         format!(

@@ -3,9 +3,10 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::json::proof;
 use super::{WIDTH, paragraph};
 use crate::case::Case;
-use crate::proof::{Proof, Verdict, contrast};
+use crate::proof::{Proof, contrast};
 use crate::rules::{Finding, Fix};
 use crate::text;
 
@@ -57,7 +58,7 @@ impl Outcome {
     pub fn describe(&self) -> String {
         match self {
             Outcome::Kept(proof) | Outcome::Dropped(proof) => {
-                format!("{}: {}; {}", self.name(), proof.describe_time(), proof.describe_rows())
+                format!("{}: {}", self.name(), proof.describe())
             }
             Outcome::Refused(reason) => format!("refused by the server: {reason}"),
         }
@@ -72,18 +73,18 @@ impl Tuned {
             .iter()
             .filter_map(|step| if let Outcome::Kept(proof) = &step.outcome { Some(proof) } else { None })
             .collect_vec();
-        let (first, last) = (*kept.first()?, *kept.last()?);
-        let weakest = kept.iter().find(|proof| !proof.has_same_rows()).unwrap_or(&last);
-        let shuffled_rows = first.shuffled_rows.zip(last.shuffled_rows).map(|(first, last)| (first.0, last.1));
-        let total = Proof {
-            verdict: weakest.verdict.clone(),
-            seconds_before: first.seconds_before.clone(),
-            shuffled_rows,
-            rounded: kept.iter().any(|proof| proof.rounded),
-            ..last.clone()
+        let (first, last) = match kept.as_slice() {
+            [only] => return Some((*only).clone()),
+            // Two slices may hold different partitions.
+            [first, .., last] if first.slice.is_none() => (first, last),
+            _ => return None,
         };
-        // Two slices may hold different partitions.
-        (first.slice.is_none() || kept.len() == 1).then_some(total)
+        Some(Proof {
+            timing: first.timing.clone().through(&last.timing),
+            shuffled_rows: first.shuffled_rows.zip(last.shuffled_rows).map(|(first, last)| (first.0, last.1)),
+            rounded: kept.iter().any(|proof| proof.rounded),
+            ..Proof::clone(kept.iter().find(|proof| !proof.has_same_rows()).unwrap_or(last))
+        })
     }
 
     fn text(&self, stopped: bool) -> String {
@@ -102,13 +103,16 @@ impl Tuned {
                 step.outcome
                     .proof()
                     .iter()
-                    .flat_map(|proof| &proof.examples)
-                    .map(|example| format!("    {}\n", text::one_line(example))),
+                    .flat_map(|proof| proof.details())
+                    .map(|detail| format!("    {}\n", text::one_line(&detail))),
             );
         }
         let total = self.total();
         match &total {
-            Some(total) => out += &format!("\nIn all: {}; {}\n", total.describe_time(), total.describe_rows()),
+            Some(total) => {
+                out += &format!("\nIn all: {}\n", text::one_line(&total.describe()));
+                out.extend(total.timing.details().iter().map(|detail| format!("    {detail}\n")));
+            }
             None if self.steps.is_empty() && !stopped => out += "No fix was tried.\n",
             None => {}
         }
@@ -142,20 +146,6 @@ impl Tuned {
             "findings": self.remaining.iter().map(|finding| super::json::finding(finding, &self.current)).collect_vec(),
         })
     }
-}
-
-pub(super) fn proof(proof: &Proof) -> Value {
-    json!({
-        "verdict": proof.verdict.name(),
-        "summary": proof.describe_rows(),
-        "rows": if let Verdict::SameRows(rows) = proof.verdict { Some(rows) } else { None },
-        "floats_rounded": proof.has_same_rows().then_some(proof.rounded),
-        "examples": proof.examples,
-        "slice": proof.slice,
-        "seconds_before": proof.seconds_before,
-        "seconds_after": proof.seconds_after,
-        "speedup": proof.speedup(),
-    })
 }
 
 impl Tuning {

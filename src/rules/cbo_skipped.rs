@@ -5,7 +5,8 @@ pub const RULE: Rule = Rule {
     summary: "Hive planned the query's joins without its cost-based optimizer.",
     why: "Joins then run in the order written, and fewer filters reach the scans.",
     seen: "The plan says `Plan not optimized by CBO`, or `hive.cbo.enable` is off, and the query has a join. It is `medium` from two joins on.",
-    safe: "Same rows: the setting changes only the plan. Where Hive gives up over a construct, its reason is shown as advice.",
+    safe: "Same rows: the setting changes only the plan, unless the query has avg() of a bigint, which the optimizer \
+        computes from a sum that can overflow. Where Hive gives up over a construct, its reason is shown as advice.",
     check,
 };
 

@@ -34,6 +34,7 @@ pub struct Context<'a> {
     pub partition_conditions: HashMap<usize, Vec<(usize, &'a Expr)>>,
     pub asked: RefCell<Vec<Probe>>,
     pub repeatable: OnceCell<bool>,
+    pub random_macro: OnceCell<Option<String>>,
 }
 
 impl<'a> Context<'a> {
@@ -160,9 +161,7 @@ impl<'a> Context<'a> {
 
     /// Whether the query's input may be read twice, and gives the same rows each time.
     pub fn is_repeatable(&self) -> bool {
-        *self
-            .repeatable
-            .get_or_init(|| repeatable::obstacle(self.case).or_else(|| repeatable::doubt(self.case)).is_none())
+        *self.repeatable.get_or_init(|| repeatable::is_certain(self.case))
     }
 
     /// The joins that a table's rows reach.

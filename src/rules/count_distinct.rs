@@ -90,12 +90,12 @@ fn rewritten(context: &Context, index: usize) -> Option<String> {
             extreme @ ("min" | "max") => format!("{extreme}({})", partial(lift)),
             "sum" => {
                 match summed().ok_or(())?.data_type.strip_prefix("decimal(").and_then(|sizes| sizes.split_once(',')) {
-                    // Each sum adds ten digits to a decimal's type.
-                    Some((digits, scale)) => format!(
-                        "CAST(sum({}) AS decimal({},{scale})",
-                        partial(lift),
-                        digits.parse::<u8>().map_err(drop)?.saturating_add(10).min(38)
-                    ),
+                    // Each sum adds ten digits to a decimal's type. Without that room a partial sum could overflow
+                    // to NULL, and the second stage would skip it.
+                    Some((digits, scale)) => {
+                        let digits = digits.parse::<u8>().ok().filter(|&digits| digits <= 28).ok_or(())?;
+                        format!("CAST(sum({}) AS decimal({},{scale})", partial(lift), digits + 10)
+                    }
                     None => format!("sum({})", partial(lift)),
                 }
             }

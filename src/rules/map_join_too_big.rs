@@ -14,6 +14,9 @@ pub const RULE: Rule = Rule {
     check,
 };
 
+/// About what a hash table spends on a row besides its values.
+const ROW_OVERHEAD: u64 = 100;
+
 fn check(context: &Context) -> Findings {
     let plan = context.plan;
     let sides =
@@ -42,7 +45,13 @@ fn finding(context: &Context, input: usize) -> Option<Finding> {
         .map(|(_, storage)| growth(storage).unwrap_or(estimate));
     let by_files: Vec<u64> = by_files.collect();
     let mean = by_files.iter().fold(0u64, |sum, bytes| sum.saturating_add(*bytes)).checked_div(by_files.len() as u64);
-    let real = if side.actual_rows.is_some() { side.bytes()? } else { mean.unwrap_or(estimate) };
+    // The width of a row is Hive's guess, which can be far too high. No side holds more than the whole job wrote.
+    let written =
+        context.case.run.as_ref().and_then(|run| run.counters.get("OUTPUT_BYTES").copied()).unwrap_or(u64::MAX);
+    let real = match side.actual_rows {
+        Some(rows) => side.bytes()?.min(written.saturating_add(rows.saturating_mul(ROW_OVERHEAD))),
+        None => mean.unwrap_or(estimate),
+    };
     let container = context
         .case
         .settings

@@ -14,6 +14,7 @@ mod finding;
 mod global_order_by;
 mod group_skew;
 mod harmful_setting;
+mod hidden_changes;
 mod join_fanout;
 mod join_skew;
 mod join_type_mismatch;
@@ -38,6 +39,7 @@ mod slow_compile;
 mod small_files;
 mod stats_missing;
 mod stats_stale;
+mod swap;
 mod time_range;
 mod too_few_reducers;
 mod unregistered_partitions;
@@ -145,6 +147,7 @@ pub fn with_context<T>(case: &Case, floor: u64, work: impl FnOnce(&Context) -> T
         partition_conditions: pruning::conditions_by_scan(&model, &case.tables),
         asked: Default::default(),
         repeatable: Default::default(),
+        random_macro: Default::default(),
     };
     work(&context)
 }
@@ -157,8 +160,12 @@ fn analyse_within(context: &Context, options: &Options) -> Analysis {
     let case = context.case;
     let ignored = ignored_by_comment(&case.script);
     let enabled = RULES.iter().filter(|rule| !options.disabled.iter().chain(&ignored).any(|name| name == rule.name));
-    let findings = enabled
-        .flat_map(|rule| (rule.check)(context).0.into_iter().map(|finding| Finding { rule: rule.name, ..finding }));
+    let findings = enabled.flat_map(|rule| {
+        (rule.check)(context).0.into_iter().map(|finding| {
+            let fixes = finding.fixes.into_iter().map(|fix| context.screened(fix)).collect();
+            Finding { rule: rule.name, fixes, ..finding }
+        })
+    });
 
     let findings = match &case.withheld {
         Some(withheld) => withheld.iter().filter_map(restored).collect(),

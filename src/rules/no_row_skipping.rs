@@ -1,5 +1,5 @@
-use super::upkeep::{OVERWRITE_RISK, overwrite_from_itself, target};
-use super::{Context, Finding, Findings, Fix, Rule, Severity};
+use super::upkeep::rewrite;
+use super::{Context, Finding, Findings, Rule, Severity, swap};
 use crate::case::Read;
 use crate::plan::Kind;
 use crate::sql::quote;
@@ -11,14 +11,14 @@ pub const RULE: Rule = Rule {
     why: "These formats keep each block's least and greatest values. With pushdown off, or values scattered over all blocks, every row is read anyway.",
     seen: "A filter compares a bare column with constants while a pushdown setting is off; or, in a measured run, the scan \
         gives over 90% of the table's rows and the filter keeps under 1% of them.",
-    safe: "The settings keep the rows. Sorting is maintenance: it rewrites the data in place, so nothing else may write there meanwhile.",
+    safe: "The settings keep the rows. Sorting is maintenance: a sorted copy is made and checked, and the table is then pointed \
+        at it. The statements are given only for storage that Hive rewrites without loss, and for partitions that were described.",
     check,
 };
 
 const SETTINGS: [&str; 2] = ["hive.optimize.ppd", "hive.optimize.index.filter"];
 /// ORC skips in groups of 10,000 rows.
 const FEWEST_ROWS: u64 = 30_000;
-const MOST_REWRITTEN: usize = 100;
 
 fn check(context: &Context) -> Findings {
     context
@@ -58,19 +58,20 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
     if scanned < FEWEST_ROWS || scanned < read.rows()? / 10 * 9 || kept > scanned / 100 {
         return None;
     }
-    let (quoted, whole) = (quote::name(column), target(table, None));
-    let bloom = (table.format() == "ORC").then(|| {
-        format!("ALTER TABLE {whole} SET TBLPROPERTIES ('orc.bloom.filter.columns'={})", quote::string(column))
-    });
-    let rewrite = |name: Option<&str>| format!("{} SORT BY {quoted}", overwrite_from_itself(table, name));
-    let rewrites = if table.is_partitioned() {
-        read.partitions.iter().map(|name| rewrite(Some(name))).collect()
-    } else {
-        vec![rewrite(None)]
+    let quoted = quote::name(column);
+    let partitions = match table.is_partitioned() {
+        true => read.partitions.iter().map(|name| Some(name.as_str())).collect(),
+        false => vec![None],
     };
-    let mechanical = table.buckets.is_none() && rewrites.len() <= MOST_REWRITTEN;
-    let statements = bloom.into_iter().chain(rewrites).filter(|_| mechanical).collect();
-    let fix = Fix::maintenance(format!("Sort {} by {column}", table.name), statements).note(OVERWRITE_RISK);
+    let mut indexed = table.clone();
+    if table.format() == "ORC" {
+        indexed.storage.parameters.entry("orc.bloom.filter.columns".to_owned()).or_insert(column.to_owned());
+    }
+    let sorted = match table.buckets {
+        Some(_) => Err("Its buckets decide the order of its rows."),
+        None => swap::statements(&indexed, &partitions, &format!(" SORT BY {quoted}")),
+    };
+    let fix = rewrite(format!("Sort {} by {column}", table.name), Vec::new(), sorted);
     let finding =
         about(format!("{}: reads {} rows to keep {}", table.name, text::compact(scanned), text::compact(kept)));
     Some(

@@ -1,8 +1,8 @@
 use itertools::Itertools;
 
-use super::{Context, Finding, Findings, Fix, Rule, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity, swap};
 use crate::case::Read;
-use crate::catalog::{Column, partition};
+use crate::catalog::{Column, Table, partition};
 use crate::plan::Kind;
 use crate::sql::quote;
 use crate::text;
@@ -12,7 +12,7 @@ pub const RULE: Rule = Rule {
     summary: "An analytic query reads text, gzip or another row format.",
     why: "Every column of every row is read and parsed, nothing can be skipped, and one task has to read a whole gzip file.",
     seen: "The table is not ORC or Parquet, and the query filters, joins or aggregates it. It is `medium` from 1 GB, or for gzip.",
-    safe: "Maintenance: the statements make an ORC copy beside the table. Point the query and the load at it afterwards.",
+    safe: "Maintenance: the statements make an ORC copy beside the table, and check its rows. Point the query and the load at it afterwards.",
     check,
 };
 
@@ -42,24 +42,37 @@ fn finding(context: &Context, read: &Read) -> Finding {
     };
     let size = read.bytes().map(|bytes| format!(" {}", text::bytes(bytes))).unwrap_or_default();
     let split = if gzip { " A gzip file can't be split between tasks." } else { "" };
-    let (old, new) = (quote::table(&table.name), quote::table(&format!("{}_orc", table.name)));
-    let declared = |columns: &[Column]| columns.iter().map(Column::declaration).join(", ");
-    let statements = match table.is_partitioned() {
-        false => vec![format!("CREATE TABLE {new} STORED AS ORC AS SELECT * FROM {old}")],
-        true => vec![
-            format!(
-                "CREATE TABLE {new} ({}) PARTITIONED BY ({}) STORED AS ORC",
-                declared(&table.columns),
-                declared(&table.partition_columns)
-            ),
-            "SET hive.exec.dynamic.partition.mode=nonstrict".to_owned(),
-            format!("SET hive.exec.max.dynamic.partitions={}", table.partition_count().unwrap_or(0).max(1_000)),
-            format!("SET hive.exec.max.dynamic.partitions.pernode={}", table.partition_count().unwrap_or(0).max(1_000)),
-            format!("INSERT OVERWRITE TABLE {new} {} SELECT * FROM {old}", partition::dynamic_spec(table)),
-        ],
-    };
-    let fix = Fix::maintenance(format!("Copy {} to ORC", table.name), statements)
-        .note(format!("The query reads the old table until you point it at {new}."));
+    let fix = copy_to_orc(table);
     let finding = context.about(&table.name, severity, weight / 4, format!("{} is stored as {format}", table.name));
     finding.detail(format!("All{size} of it is read and parsed.{used}{split}")).fix(fix)
+}
+
+fn copy_to_orc(table: &Table) -> Fix {
+    let name = format!("{}_orc", table.name);
+    let (old, new) = (quote::table(&table.name), quote::table(&name));
+    let declared = |columns: &[Column]| columns.iter().map(Column::declaration).join(", ");
+    // Left to itself, Hive would make a managed table in the database's folder, which may be on other storage.
+    let folder = name.rsplit('.').next().and_then(|bare| table.folder_beside(bare)).filter(|_| table.is_external());
+    let location = folder.as_ref().map(|folder| format!(" LOCATION {}", quote::string(folder))).unwrap_or_default();
+    let (mut partitioned, mut target, mut statements) = (String::new(), new.clone(), Vec::new());
+    if table.is_partitioned() {
+        let limit = table.partition_count().unwrap_or(0).max(1_000);
+        partitioned = format!(" PARTITIONED BY ({})", declared(&table.partition_columns));
+        target = format!("{new} {}", partition::dynamic_spec(table));
+        statements.extend([
+            "SET hive.exec.dynamic.partition.mode=nonstrict".to_owned(),
+            format!("SET hive.exec.max.dynamic.partitions={limit}"),
+            format!("SET hive.exec.max.dynamic.partitions.pernode={limit}"),
+        ]);
+    }
+    let kind = if table.is_external() { "EXTERNAL " } else { "" };
+    let columns = table.all_columns().map(|column| quote::name(&column.name)).join(", ");
+    statements.extend([
+        format!("CREATE {kind}TABLE {new} ({}){partitioned} STORED AS ORC{location}", declared(&table.columns)),
+        format!("INSERT INTO TABLE {target} SELECT * FROM {old}"),
+        swap::same_rows_check(&columns, &old, &new),
+    ]);
+    let place = if folder.is_some() { "" } else { " The copy goes into the database's default folder." };
+    Fix::maintenance(format!("Copy {} to ORC", table.name), statements)
+        .note(format!("The query reads the old table until you point it at {new}.{place}"))
 }

@@ -14,7 +14,8 @@ pub const RULE: Rule = Rule {
     why: "The whole input is one partition, which one reducer sorts and buffers.",
     seen: "A window operator is fed by a shuffle on a constant. Rows that were aggregated first count only once they are measured.",
     safe: "Same rows: a plain aggregate OVER () becomes a one-row subquery that is joined to each row. The input is then read \
-        twice, so this is offered only where it gives the same rows each time. A numbering of all rows has no parallel form.",
+        twice, so this is offered only where it gives the same rows each time, and not for avg() of a bigint, whose two \
+        forms overflow differently. A numbering of all rows has no parallel form.",
     check,
 };
 
@@ -60,6 +61,7 @@ fn joined_aggregate(context: &Context, index: usize) -> Option<String> {
     let is_plain = |expr: &Expr| {
         let framed = expr.window().is_some_and(|window| window.qualified || !window.order_by.is_empty());
         !framed
+            && !context.may_overflow_as_sum(index, expr)
             && matches!(expr.function(), Some("sum" | "count" | "min" | "max" | "avg"))
             && expr.args.iter().all(|arg| arg.is_row_local() || matches!(arg.kind, ast::Kind::Star(None)))
     };

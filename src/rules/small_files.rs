@@ -9,9 +9,9 @@ pub const RULE: Rule = Rule {
     summary: "A table or partition is spread over many small files.",
     why: "Each file is listed, opened and has its footer read. Past a hundred small ones, that takes longer than reading their rows.",
     seen: "A listing shows over 100 files averaging under 16 MB, in the table or in a sampled partition that the query reads.",
-    safe: "Maintenance. A transactional table is compacted, and a managed ORC or RCFile table concatenated. External and bucketed \
-        tables and other formats are rewritten in place, which is safe only while nothing else writes to that partition. \
-        Fields that the table does not declare are lost. Files with header or footer lines get advice only.",
+    safe: "Maintenance. A transactional table is compacted, and from Hive 3 on a managed ORC or RCFile table is concatenated. \
+        Any other is copied to a new folder, checked and then pointed there, and its old files stay. Storage that Hive is not \
+        known to rewrite without loss, such as files with a header or those of Hudi or Spark, gets advice only.",
     check,
 };
 
@@ -23,7 +23,7 @@ fn check(context: &Context) -> Findings {
     context
         .case
         .table_reads()
-        .filter(|read| read.table.is_native())
+        .filter(|read| read.table.is_native() && !read.table.is_manifest())
         .filter_map(|read| finding(context, &read))
         .collect()
 }
@@ -73,7 +73,7 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
         context
             .about(&table.name, severity, cost, message)
             .detail(detail)
-            .fix(merge_files(table, &partitions))
+            .fix(merge_files(context, table, &partitions))
             .load_job(load_job),
     )
 }

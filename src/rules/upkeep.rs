@@ -2,14 +2,13 @@
 
 use itertools::Itertools;
 
-use super::{Context, Fix, Safety};
+use super::{Context, Fix, Safety, swap};
 use crate::case::Read;
 use crate::catalog::{Column, Storage, Table, partition};
 use crate::sql::quote;
 
 /// ANALYZE takes one partition or all of them. Past this many, one statement is the better deal.
 const MOST_SINGLE_PARTITIONS: usize = 100;
-pub const OVERWRITE_RISK: &str = "The rewrite replaces its files, and keeps only what the table's columns read from them. Nothing else may write there meanwhile.";
 pub const MERGE_SETTINGS: [&str; 3] = [
     "SET hive.merge.tezfiles=true",
     "SET hive.merge.smallfiles.avgsize=134217728",
@@ -65,45 +64,50 @@ impl<'a> Context<'a> {
     }
 }
 
-pub fn compact(table: &Table, partitions: &[Option<&str>]) -> Fix {
-    let statements =
-        partitions.iter().map(|partition| format!("ALTER TABLE {} COMPACT 'major'", target(table, *partition)));
-    Fix::maintenance(format!("Compact {}", table.name), statements.collect())
-        .note("This queues the work; SHOW COMPACTIONS tells when it is done.")
+fn leave_to_the_load(title: String, obstacle: &str) -> Fix {
+    Fix::advice(title, Safety::Maintenance).note(format!("{obstacle} Do it in the job or engine that writes them."))
 }
 
-/// CONCATENATE is refused on external and bucketed tables, and works on two formats only.
-pub fn merge_files(table: &Table, partitions: &[Option<&str>]) -> Fix {
+pub fn compact(table: &Table, partitions: &[Option<&str>]) -> Fix {
+    let title = format!("Compact {}", table.name);
+    if let Some(obstacle) = table.rewrite_obstacle() {
+        return leave_to_the_load(title, obstacle);
+    }
+    let statements =
+        partitions.iter().map(|partition| format!("ALTER TABLE {} COMPACT 'major'", target(table, *partition)));
+    Fix::maintenance(title, statements.collect()).note("This queues the work; SHOW COMPACTIONS tells when it is done.")
+}
+
+pub fn merge_files(context: &Context, table: &Table, partitions: &[Option<&str>]) -> Fix {
     if table.is_transactional() {
         return compact(table, partitions);
     }
-    if !table.is_external() && table.buckets.is_none() && matches!(table.format(), "ORC" | "RCFile") {
+    // Before Hive 3, CONCATENATE can lose files that another program named. Hive refuses it on external and bucketed tables.
+    let follows =
+        |name: &Option<&str>| name.is_none_or(|name| table.partitions.get(name).is_some_and(|own| own.follows_table));
+    let concatenates = context.case.major_version() >= Some(3)
+        && !table.is_external()
+        && table.buckets.is_none()
+        && matches!(table.format(), "ORC" | "RCFile")
+        && table.rewrite_obstacle().is_none()
+        && partitions.iter().all(follows);
+    if concatenates {
         let statements =
             partitions.iter().map(|partition| format!("ALTER TABLE {} CONCATENATE", target(table, *partition)));
         return Fix::maintenance(format!("Concatenate the files of {}", table.name), statements.collect());
     }
-    let title = format!("Rewrite the small files of {}", table.name);
-    // Hive would write no such lines, and then skip rows in their place.
-    if ["skip.header.line.count", "skip.footer.line.count"].iter().any(|name| table.storage.number(name) > Some(0)) {
-        return Fix::advice(title, Safety::Maintenance).note("Its files have header or footer lines, so a rewrite by Hive would lose rows. Merge them in the job that loads them, or copy the table to ORC.");
-    }
-    let rewrite = |partition: &Option<&str>| overwrite_from_itself(table, *partition);
     // Hive would otherwise copy a bucketed table file by file.
     let regroup = table.buckets.map(|_| "SET hive.optimize.bucketingsorting=false");
-    let statements = MERGE_SETTINGS.into_iter().chain(regroup).map(str::to_owned).chain(partitions.iter().map(rewrite));
-    Fix::maintenance(title, statements.collect())
-        .note(format!("Hive can't concatenate this kind of table. {OVERWRITE_RISK}"))
+    let settings = MERGE_SETTINGS.into_iter().chain(regroup).map(str::to_owned).collect();
+    rewrite(format!("Merge the small files of {}", table.name), settings, swap::statements(table, partitions, ""))
 }
 
-pub fn overwrite_from_itself(table: &Table, partition: Option<&str>) -> String {
-    let columns = table.columns.iter().map(|column| quote::name(&column.name)).join(", ");
-    let filter = partition.map(|name| format!(" WHERE {}", partition::predicate(table, &[name.to_owned()])));
-    format!(
-        "INSERT OVERWRITE TABLE {} SELECT {columns} FROM {}{}",
-        target(table, partition),
-        target(table, None),
-        filter.unwrap_or_default()
-    )
+/// A fix that gives a table new files, after some statements that prepare for it.
+pub fn rewrite(title: String, opening: Vec<String>, swap: Result<Vec<String>, &str>) -> Fix {
+    match swap {
+        Ok(statements) => Fix::maintenance(title, [opening, statements].concat()).note(swap::CAVEAT),
+        Err(obstacle) => leave_to_the_load(title, obstacle),
+    }
 }
 
 pub fn allow_compaction(table: &Table) -> String {

@@ -19,7 +19,7 @@ pub struct Branch {
 /// Where an INSERT or CREATE TABLE AS puts its rows.
 #[derive(Debug, Clone, Default)]
 pub struct Target {
-    /// From INSERT to the query; of CREATE TABLE AS, the first word.
+    /// From INSERT or CREATE to the query.
     pub span: Span,
     pub is_directory: bool,
     /// Empty for a directory or a new table.

@@ -95,6 +95,27 @@ pub fn is_read_only(statement: &str) -> bool {
     !runs_inner || matches!(classify(inner), Class::Select | Class::Session | Class::Metadata)
 }
 
+/// Whether a statement may change what `database.table` holds. Where that can't be told, any mention of it counts.
+pub fn may_change(statement: &str, table: &str) -> bool {
+    let bare = table.rsplit('.').next().unwrap_or(table);
+    let names_it = |token: &Token| super::quote::bare(token.text) == bare;
+    let tokens: Vec<Token> = significant(statement).collect();
+    match (classify(statement), tokens.first()) {
+        (Class::Select | Class::Session | Class::Metadata, _) | (_, None) => false,
+        (_, Some(first)) if first.is("analyze") => false,
+        (_, Some(first)) if first.is("create") => {
+            let mut opening = tokens.iter().take_while(|token| !token.is_any(&["as", "like", "(", "exists"]));
+            opening.any(names_it)
+        }
+        _ => match super::parse::statement(statement) {
+            Ok(tree) => {
+                tree.branches.iter().filter_map(|branch| branch.target.as_ref()?.table.last()).any(|name| name == bare)
+            }
+            Err(_) => tokens.iter().any(names_it),
+        },
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

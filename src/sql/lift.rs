@@ -98,7 +98,7 @@ impl<'a> Lift<'a> {
             .filter(|key| !is_output(key))
             .collect_vec();
         let items = block.select.items.iter().map(|item| &item.expr);
-        if items.clone().any(|item| matches!(item.kind, Kind::Star(_))) {
+        if items.clone().any(|item| block.is_wildcard(item)) {
             return None;
         }
         let mut pending = items

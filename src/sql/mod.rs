@@ -3,6 +3,7 @@
 pub mod ast;
 pub mod classify;
 pub mod edit;
+pub mod functions;
 pub mod lift;
 pub mod model;
 pub mod parse;

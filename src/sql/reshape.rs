@@ -94,6 +94,8 @@ pub fn spell_out_stars(block: &Block, source: usize) -> Option<Vec<Edit>> {
                 let all: Option<Vec<String>> = (0..sources.len()).filter(visible).map(columns).collect();
                 edits.push(Edit::replace(expr.span, all?.join(", ")));
             }
+            // A pattern could match the new column too.
+            Kind::Name(_) if listed && block.is_wildcard(expr) => return None,
             // `hash(*)` and its like would see the new column.
             Kind::Call { name, distinct, .. }
                 if (name != "count" || *distinct)

@@ -66,6 +66,13 @@ pub fn blank_comments(text: &str) -> String {
     blanked
 }
 
+/// Without what makes no difference to Hive: layout, comments, backticks, and case outside strings.
+pub fn spelled(text: &str) -> String {
+    let word =
+        |token: Token| if token.kind == Kind::String { token.text.to_owned() } else { super::quote::bare(token.text) };
+    significant(text).map(word).collect::<Vec<_>>().join(" ")
+}
+
 /// One line, with single spaces and no comments.
 pub fn squeeze(text: &str) -> String {
     let mut squeezed = String::new();

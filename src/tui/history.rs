@@ -1,5 +1,7 @@
 //! Revisions: the list, the comparison of two, the proof of one against another, and notes on them.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
@@ -8,12 +10,18 @@ use super::keys::Scope;
 use super::lanes::LaneId;
 use super::page::{Page, wrapped};
 use super::theme::Role;
-use crate::case::Case;
 use crate::case::session::{KeptProof, Note};
-use crate::collect::proof_cost;
+use crate::collect::{Terms, proof_cost};
 use crate::proof::slice::Slice;
-use crate::proof::{Verdict, contrast, repeatable};
+use crate::proof::{Verdict, contrast, obstacle};
 use crate::{report, text};
+
+/// How long a proof may go on repeating its runs.
+const PROOF_BUDGET: Duration = Duration::from_mins(5);
+
+fn terms(slice: Option<&Slice>) -> Terms<'_> {
+    Terms { slice, budget: PROOF_BUDGET }
+}
 
 impl App {
     pub fn ask_note(&mut self) -> Result<()> {
@@ -121,11 +129,9 @@ impl App {
                         Verdict::DifferentRows(_) => Role::High,
                         _ => Role::Medium,
                     };
-                    let verdict = [proof.describe_rows(), proof.describe_time()]
-                        .into_iter()
-                        .chain(proof.examples.clone())
-                        .join("\n");
-                    wrapped(&verdict, role, width)
+                    let verdict = [proof.describe_rows()].into_iter().chain(proof.describe_time()).join("\n");
+                    let details = proof.details().into_iter().flat_map(|line| wrapped(&line, Role::Text, width));
+                    wrapped(&verdict, role, width).into_iter().chain(details).collect()
                 }
             };
             lines.push((String::new(), Role::Text));
@@ -139,17 +145,18 @@ impl App {
         let (new, after) = (self.runnable_case()?, self.session.current);
         let before = self.base_for(after)?;
         let old = self.session.revisions[before].case.clone();
-        if let Some(obstacle) = repeatable::obstacle(&old).or_else(|| repeatable::obstacle(&new)) {
+        if let Some(obstacle) = obstacle(&old, &new) {
             bail!("the rows can't be checked: {obstacle}. a times each revision, and c compares them");
         }
-        let mut lines = proof_cost(&old, &new, None);
-        if self.session.revisions[before].generation != self.session.generation && !crate::collect::has_baseline(&old) {
+        let mut lines = proof_cost(&old, &new, terms(None));
+        if self.session.revisions[before].generation != self.session.generation {
             lines.push("A table has changed since the original was planned. It runs with today's plan, so that gain is not counted.".to_owned());
         }
         let slice = Slice::between(&old, &new);
         if let Some(slice) = &slice {
             lines.push(format!("\nA slice is cheaper, but no full proof. s checks {}:", slice.describe()));
-            lines.extend(proof_cost(&old, &new, Some(slice)).into_iter().map(|line| format!("  {line}")));
+            lines
+                .extend(proof_cost(&old, &new, terms(Some(slice))).into_iter().take(1).map(|line| format!("  {line}")));
         }
         let title = format!("Prove revision {} against revision {}?", after + 1, before + 1);
         let page = Page::prose(title, lines.into_iter().map(|line| (line, Role::Text)).collect());
@@ -161,22 +168,14 @@ impl App {
     }
 
     fn prove(&mut self, before: usize, after: usize, slice: Option<Slice>) -> Result<()> {
-        let [mut old, mut new] = [before, after].map(|index| Case::clone(&self.session.revisions[index].case));
+        let [old, new] = [before, after].map(|index| self.session.revisions[index].case.clone());
         self.start(
             LaneId::Runs,
             "Proving",
-            async move |collector, observer| {
-                Ok((collector.prove(&mut old, &mut new, slice.as_ref(), observer).await, [old, new]))
-            },
-            move |app, outcome| {
-                let (proof, cases) = outcome?;
-                // The original's run is kept even if the rest was cancelled.
-                for (index, tried) in [before, after].into_iter().zip(cases) {
-                    let kept = app.session.case_mut(index);
-                    (kept.trials, kept.run) = (tried.trials, tried.run);
-                }
+            async move |collector, observer| collector.prove(&old, &new, terms(slice.as_ref()), observer).await,
+            move |app, proof| {
                 let proof = proof?;
-                app.say(format!("{}; {}", proof.describe_rows(), proof.describe_time()));
+                app.say(proof.describe());
                 app.session.proofs.push(KeptProof { before, after, proof });
                 app.storing.changed();
                 if app.is_typing() || app.page.is_some() { Ok(()) } else { app.show_comparison(before, after) }

@@ -27,6 +27,7 @@ const TABLES: &str = "
     SELECT i AS id, CAST(date_add('2026-03-25', i % 10) AS timestamp) + INTERVAL (i % 24) HOUR AS ts, i % 7 AS k FROM n WHERE i < 2000;
     CREATE TABLE daily (id int, ts timestamp, k int) PARTITIONED BY (dt string) STORED AS ORC;
     INSERT INTO daily SELECT *, to_date(ts) FROM events;
+    CREATE TABLE post STORED AS ORC AS SELECT i AS id, array('x', 'y', concat('t', i % 9)) AS tags FROM n WHERE i < 1000;
     CREATE TABLE days STORED AS ORC AS SELECT CAST(date_add('2026-03-25', i) AS string) AS dt, i < 3 AS early FROM n WHERE i < 10";
 
 pub fn options() -> Vec<String> {
@@ -173,6 +174,37 @@ impl Hive {
     pub fn assert_maintained(&self, rule: &str, script: &str, flags: &[&str]) -> Checked {
         self.sql(&self.check(script, flags).statements(rule));
         self.assert_quiet(rule, script, flags)
+    }
+
+    /// The JSON of `verify`, whose exit code has to match its verdict.
+    #[track_caller]
+    pub fn verify(&self, old: &str, new: &str, flags: &[&str]) -> Value {
+        let dir = tempfile::tempdir().unwrap();
+        let [old_path, new_path] = [("old.sql", old), ("new.sql", new)].map(|(name, script)| {
+            std::fs::write(dir.path().join(name), script).unwrap();
+            dir.path().join(name).display().to_string()
+        });
+        let outcome = self.run("verify", &[&["--format", "json", &old_path, &new_path], flags].concat());
+        let report: Value = serde_json::from_str(&outcome.out).unwrap_or_else(|_| panic!("{outcome:?}"));
+        assert_eq!(report["verdict"], ["same", "different", "unknown"][outcome.code as usize]);
+        report
+    }
+
+    /// Its statistics say one row, and its files hold ten.
+    pub fn table_with_stale_count(&self, table: &str) {
+        // Hive 4 trusts the statistics of transactional tables alone, and Hive 3 those of the others.
+        let (properties, file) = match is_hive_3() {
+            true => ("", "000001_0"),
+            false => (
+                "TBLPROPERTIES ('transactional'='true', 'transactional_properties'='insert_only')",
+                "delta_0000001_0000001_0000/000001_0",
+            ),
+        };
+        self.sql(&format!(
+            "CREATE TABLE {table} (k int) STORED AS TEXTFILE {properties}; INSERT INTO {table} VALUES (1)"
+        ));
+        self.assert_quiet("count-from-stats", &format!("SELECT count(*) FROM {table}"), &["--probe"]);
+        std::fs::write(self.folder(table).join(file), "2\n".repeat(9)).unwrap();
     }
 
     pub fn folder(&self, table: &str) -> PathBuf {

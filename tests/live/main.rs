@@ -1,13 +1,18 @@
 //! The program against a real HiveServer2. `docs/testing.md` says how to keep the servers between runs.
 
+mod actual_rows;
 mod basics;
 mod fixes;
 mod hive;
 mod layouts;
+mod mutants;
 mod proofs;
 mod query_rules;
+mod redaction;
+mod safe_advice;
 mod sample;
 #[path = "../support/mod.rs"]
 mod support;
 mod table_rules;
+mod verify;
 mod workbench;

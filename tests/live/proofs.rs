@@ -1,4 +1,7 @@
-//! The result check, driven as a user drives it: edit the query in the workbench, and press v.
+//! Proofs in the workbench and in `tune`. `verify.rs` has the pairs of queries.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::hive::{Hive, hive};
 use crate::support::list;
@@ -40,40 +43,16 @@ fn assert_shows(screen: String, text: &str) {
 }
 
 #[test]
-fn the_checksum_sees_duplicates_nulls_and_complex_values_but_not_order_or_rounding() {
+fn a_difference_is_shown_with_its_columns_and_rows_and_no_speed() {
     let hive = hive();
-    let query = |items: &str, rest: &str| format!("SELECT {items} FROM fact {rest}");
-    let items = "optional, array(k, NULL) AS a, map(code, k) AS m, named_struct('x', k) AS s, k / 3 * 0.1D AS f";
-    let mut bench = Bench::open(&hive, &query(items, "WHERE id < 3000"));
-    assert_shows(
-        bench.prove(&query(
-            &items.replace("k / 3 * 0.1D", "k * 0.1D / 3"),
-            "WHERE id < 3000 DISTRIBUTE BY optional SORT BY f",
-        )),
-        "same rows (3,000), floats within rounding",
-    );
-    assert_shows(
-        bench.prove(&query(&items.replace("optional", "nvl(optional, 0) AS optional"), "WHERE id < 3000")),
-        "only before: NULL",
-    );
-    assert_shows(
-        bench.prove(&query(&items.replace("array(k, NULL)", "array(NULL, k)"), "WHERE id < 3000")),
-        "different rows",
-    );
-    assert_shows(bench.prove(&query(&items.replace("0.1D", "0.100001D"), "WHERE id < 3000")), "different rows");
-    // Rows 0 and 3,100 are equal; row 3,001 repeats another, so only the counts of duplicates differ.
-    assert_shows(bench.prove(&query(items, "WHERE id BETWEEN 1 AND 2999 OR id = 100 + 3000")), "same rows (3,000)");
-    assert_shows(bench.prove(&query(items, "WHERE id BETWEEN 1 AND 2999 OR id = 1 + 3000")), "different rows");
-}
-
-#[test]
-fn floats_that_change_places_between_rows_are_different_rows() {
-    let hive = hive();
-    let query = |second: &str| format!("SELECT k * 1.0D AS a, {second} * 10.0D AS b FROM dim WHERE k IN (1, 2)");
-    let mut bench = Bench::open(&hive, &query("k"));
-    assert_shows(bench.prove(&query("(3 - k)")), "different rows");
-    let equal = bench.prove(&query("abs(k)"));
-    assert!(equal.contains("same rows (2)") && !equal.contains("rounding"), "{equal}");
+    let query = |first: &str| format!("SELECT {first}, k / 3 * 0.1D AS f FROM fact WHERE id < 3000");
+    let mut bench = Bench::open(&hive, &query("optional"));
+    let screen = bench.prove(&query("nvl(optional, 0) AS optional"));
+    assert!(!screen.contains("faster") && !screen.contains("measurable"), "{screen}");
+    assert_shows(screen.clone(), "Columns that differ: optional");
+    assert_shows(screen, "only before: NULL");
+    let rounded = query("optional").replace("k / 3 * 0.1D", "k * 0.1D / 3");
+    assert_shows(bench.prove(&rounded), "same rows (3,000), floats within rounding");
 }
 
 #[test]
@@ -90,20 +69,35 @@ fn what_cannot_be_checked_says_why_and_the_clock_is_pinned() {
 }
 
 #[test]
-fn the_original_runs_once_and_a_changed_table_is_not_called_different_rows() {
+fn a_measured_run_is_not_held_against_warm_ones() {
     let hive = hive();
-    hive.sql("CREATE TABLE moving STORED AS ORC AS SELECT k FROM dim");
-    let mut bench = Bench::open(&hive, "SELECT sum(k) AS total FROM moving");
+    let mut bench = Bench::open(&hive, "SELECT k, sum(amount) FROM fact WHERE amount > 1 GROUP BY k");
     bench.terminal.press("a").see("Get actual rows").press("\r").see("Measured by");
-    bench
-        .edit("SELECT sum(k * 1) AS total FROM moving")
-        .press("v")
-        .see("The original is not run again")
-        .press("\r")
-        .see("same rows (1)")
-        .press("q");
-    hive.sql("INSERT INTO moving VALUES (5)");
-    assert_shows(bench.prove("SELECT sum(k + 0) AS total FROM moving"), "t.moving changed between the runs");
+    let screen = bench.prove("SELECT k, sum(amount) FROM fact WHERE 1 < amount GROUP BY k");
+    for line in ["no measurable change", "warm runs of each, in turns", "CPU ", "; shuffled "] {
+        assert_shows(screen.clone(), line);
+    }
+}
+
+#[test]
+fn a_table_that_changes_between_the_runs_is_not_called_different_rows() {
+    let hive = hive();
+    hive.sql("CREATE TABLE moving AS SELECT k FROM dim");
+    let (folder, done) = (hive.folder("moving"), AtomicBool::new(false));
+    let report = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for file in (0..).take_while(|_| !done.load(Ordering::Relaxed)) {
+                std::fs::write(folder.join(format!("loaded{file}")), "5\n").unwrap();
+                std::thread::sleep(std::time::Duration::from_millis(100));
+            }
+        });
+        let verified = catch_unwind(AssertUnwindSafe(|| {
+            hive.verify("SELECT sum(k) FROM moving", "SELECT sum(k + 0) FROM moving", &[])
+        }));
+        done.store(true, Ordering::Relaxed);
+        verified.unwrap()
+    });
+    assert_eq!(report["reason"], "t.moving changed between the runs; check again");
 }
 
 #[test]
@@ -116,7 +110,7 @@ fn tune_keeps_no_fix_that_gains_nothing_and_labels_a_slice() {
     let report = tune(idle, &[]);
     let step = &report["queries"][0]["steps"][0];
     assert_eq!(step["proof"]["verdict"], "same-rows");
-    assert_eq!(report["script"] == idle, step["proof"]["speedup"].as_f64().is_none_or(|speedup| speedup < 1.0));
+    assert!(report["script"] == idle && step["outcome"] == "dropped" && step["proof"]["speedup"].is_null(), "{step:#}");
 
     let sliced = tune("SELECT sum(k) FROM daily WHERE to_date(ts) = '2026-03-28'", &["--slice"]);
     assert_eq!(sliced["queries"][0]["steps"][0]["proof"]["slice"], "3 of 10 partitions of t.daily");

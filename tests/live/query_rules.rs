@@ -65,7 +65,7 @@ fn hot_join_keys_are_salted_under_every_join_type() {
         assert_eq!(checked.json["hot_keys"][0]["share"].as_f64().map(|share| (share * 10.0).round()), Some(4.0));
         let fixed = checked.fixed("join-skew");
         assert!(hive.rows(&query) == hive.rows(&fixed), "{fixed}");
-        let plan = hive.assert_quiet("join-skew", &fixed, &[]).json["plan"].to_string();
+        let plan = hive.assert_quiet("join-skew", &fixed, PROBE).json["plan"].to_string();
         assert!(plan.contains("pmod"), "{plan}");
     }
     let full =

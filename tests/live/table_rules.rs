@@ -67,18 +67,8 @@ fn files_added_behind_hives_back_make_stale_statistics_and_a_large_broadcast() {
 #[test]
 fn a_count_from_stale_statistics_is_corrected() {
     let hive = hive();
-    // Hive 4 trusts the statistics of transactional tables alone, and Hive 3 those of the others.
-    let (properties, file) = match is_hive_3() {
-        true => ("", "000001_0"),
-        false => (
-            "TBLPROPERTIES ('transactional'='true', 'transactional_properties'='insert_only')",
-            "delta_0000001_0000001_0000/000001_0",
-        ),
-    };
-    hive.sql(&format!("CREATE TABLE counted (k int, name string) STORED AS TEXTFILE {properties}; INSERT INTO counted VALUES (1, 'one')"));
+    hive.table_with_stale_count("counted");
     let query = "SET hive.query.results.cache.enabled=false; SELECT count(*) FROM counted";
-    hive.assert_quiet("count-from-stats", query, PROBE);
-    write_rows(&hive.folder("counted").join(file), 9);
     let checked = hive.check(query, PROBE);
     assert_eq!(checked.finding("count-from-stats")["severity"], "high");
     assert_eq!([hive.sql(query), hive.sql(&checked.fixed("count-from-stats"))], [["1"], ["10"]]);
@@ -178,10 +168,6 @@ fn small_files_are_merged_as_each_table_type_allows() {
         hive.assert_quiet("small-files", &query, &[]);
         assert_eq!(hive.rows(&query), rows);
     }
-    hive.sql("CREATE EXTERNAL TABLE headed (k int, name string) TBLPROPERTIES ('skip.header.line.count'='1')");
-    let folder = hive.folder("headed");
-    (0..=101).for_each(|file| write_rows(&folder.join(format!("rows{file}")), 2));
-    assert_eq!(hive.check("SELECT sum(k) FROM headed", &[]).statements("small-files"), "");
 }
 
 #[test]

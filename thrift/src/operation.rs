@@ -32,6 +32,8 @@ pub struct Statement {
     pub overlay: BTreeMap<String, String>,
     /// Rows past this many are left on the server.
     pub max_rows: Option<usize>,
+    /// Once the rows take about this much memory, the rest is left on the server.
+    pub max_bytes: Option<u64>,
     /// Whether to report the log and the vertices' progress.
     pub follow: bool,
 }
@@ -58,6 +60,8 @@ pub enum Event {
     /// The statement has finished, and has a result. Its rows follow.
     Columns(Vec<Column>),
     Rows(Vec<Row>),
+    /// Every row has been delivered.
+    EndOfRows,
 }
 
 type Observer<'a> = &'a mut (dyn FnMut(Event) + Send);
@@ -205,14 +209,17 @@ impl Session {
         // A query without a job does all its scanning inside the fetch.
         let deadline = CALL_DEADLINE.filter(|_| statement.opens_with(&["explain", "describe", "show", "set"]));
         let mut wanted = statement.max_rows.unwrap_or(usize::MAX);
+        let mut room = statement.max_bytes.unwrap_or(u64::MAX);
         // Only an empty batch ends a result: hasMoreRows is always false.
-        while wanted > 0 {
+        while wanted > 0 && room > 0 {
             stop_if_cancelled(cancel)?;
             let batch = self.fetch(operation, FETCH_ROWS, wanted.min(BATCH_ROWS), deadline).await?;
             if batch.is_empty() {
+                observer(Event::EndOfRows);
                 break;
             }
             wanted = wanted.saturating_sub(batch.len());
+            room = room.saturating_sub(rows::memory(&batch));
             observer(Event::Rows(batch));
         }
         Ok(())

@@ -92,6 +92,10 @@ pub(crate) fn rows(batch: Option<wire::RowSet>) -> Result<Vec<Row>, Error> {
     Ok(rows)
 }
 
+pub(crate) fn memory(rows: &[Row]) -> u64 {
+    rows.iter().flatten().map(|cell| (size_of_val(cell) + cell.as_ref().map_or(0, String::len)) as u64).sum()
+}
+
 fn values(column: wire::ColumnValues) -> Option<Vec<Option<String>>> {
     let hex = |bytes: &Vec<u8>| bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     None.or(column.strings.map(|c| cells(&c.values, &c.nulls, |bytes| text(bytes))))

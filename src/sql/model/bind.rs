@@ -132,7 +132,7 @@ impl<'a> Binder<'a> {
     }
 }
 
-/// Empty if a `*` covers columns that are not known.
+/// Empty if a `*` or a pattern covers columns that are not known.
 fn outputs(block: &Block) -> Vec<Output> {
     if let Some(generated) = &block.select.generated {
         return generated.iter().map(|name| Output { name: name.clone(), value: None }).collect();
@@ -140,6 +140,9 @@ fn outputs(block: &Block) -> Vec<Output> {
     let mut outputs = Vec::new();
     for (position, item) in block.select.items.iter().enumerate() {
         let Kind::Star(alias) = &item.expr.kind else {
+            if block.is_wildcard(&item.expr) {
+                return Vec::new();
+            }
             let name = item.alias.clone().or(item.expr.column().map(str::to_owned));
             outputs.push(Output {
                 name: name.unwrap_or_else(|| format!("_c{position}")),

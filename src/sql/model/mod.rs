@@ -15,8 +15,8 @@ pub use keys::{Key, Role};
 use trace::Template;
 pub use trace::Traced;
 
-use super::ast::{Expr, Join, Query, Select, Tree};
-use super::token::blank_comments;
+use super::ast::{Expr, Join, Kind, Query, Select, Tree};
+use super::token::{blank_comments, is_word};
 use super::{Span, parse};
 use crate::catalog::Catalog;
 
@@ -150,6 +150,17 @@ impl Block<'_> {
             (0..self.inputs.len()).find_map(|source| slot(source, name)).filter(|_| !merged).map(|slot| (slot, 1))
         };
         qualified(0).or_else(bare).or_else(|| qualified(1))
+    }
+
+    /// Whether a select item stands for any number of columns: a `*`, or a pattern such as `` `(note)?+.+` ``.
+    pub fn is_wildcard(&self, expr: &Expr) -> bool {
+        match &expr.kind {
+            Kind::Star(_) => true,
+            Kind::Name(parts) => {
+                parts.last().is_some_and(|(name, _)| !name.chars().all(is_word)) && self.resolve(parts).is_none()
+            }
+            _ => false,
+        }
     }
 
     /// The sources that an expression reads, in order. `None` if a name is not this block's.

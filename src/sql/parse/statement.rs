@@ -6,8 +6,8 @@ use crate::sql::ast::{Branch, Target, Tree};
 impl Parser<'_> {
     pub(super) fn statement(&mut self) -> Parsed<Tree> {
         if self.eat("create") {
-            let target = Some(Target { span: self.since(self.tokens[0].span.start), ..Target::default() });
             self.skip_to_query()?;
+            let target = Some(Target { span: self.since(self.tokens[0].span.start), ..Target::default() });
             return Ok(Tree { with: None, branches: vec![Branch { target, query: self.query()? }] });
         }
         let with = self.with()?;

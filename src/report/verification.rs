@@ -1,0 +1,69 @@
+//! What `verify` found, as text and as JSON.
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::proof::Proof;
+use crate::proof::timing::Timing;
+use crate::text;
+
+pub struct Verification {
+    pub overall: Proof,
+    /// Each query that was compared, by its number from 0.
+    proofs: Vec<(usize, Proof)>,
+    /// How many queries each script has.
+    queries: usize,
+}
+
+impl Verification {
+    pub fn refused(reason: String) -> Verification {
+        Verification { overall: Proof::unchecked(reason), proofs: Vec::new(), queries: 0 }
+    }
+
+    pub fn new(proofs: Vec<(usize, Proof)>, queries: usize) -> Verification {
+        let mut overall = Proof::worst(proofs.iter().map(|(_, proof)| proof.clone()).collect());
+        if overall.has_same_rows() {
+            overall.timing =
+                proofs.iter().map(|(_, proof)| proof.timing.clone()).reduce(Timing::plus).unwrap_or_default();
+        }
+        Verification { overall, proofs, queries }
+    }
+
+    pub fn text(&self) -> String {
+        let indented =
+            |proof: &Proof| proof.details().iter().map(|line| format!("  {}\n", text::one_line(line))).join("");
+        let unknown = if verdict(&self.overall) == "unknown" { "unknown: " } else { "" };
+        let heading = format!("{unknown}{}\n", text::one_line(&self.overall.describe()));
+        if self.queries < 2 {
+            return heading + &indented(&self.overall);
+        }
+        let each = self.proofs.iter().map(|(query, proof)| {
+            format!("\nQuery {}: {}\n{}", query + 1, text::one_line(&proof.describe()), indented(proof))
+        });
+        let unchanged = self.queries - self.proofs.len();
+        let skipped = (unchanged > 0)
+            .then(|| format!("\nUnchanged, and so not run or timed: {unchanged} of {} queries.\n", self.queries));
+        [heading].into_iter().chain(each).chain(skipped).collect()
+    }
+
+    pub fn json(&self) -> Value {
+        let query = |(query, proof): &(usize, Proof)| json!({"number": query + 1, "proof": super::json::proof(proof)});
+        json!({
+            "version": 1,
+            "verdict": verdict(&self.overall),
+            "reason": self.overall.describe_rows(),
+            "speedup": self.overall.speedup(),
+            "counterexample": null,
+            "proof": super::json::proof(&self.overall),
+            "queries": self.proofs.iter().map(query).collect_vec(),
+        })
+    }
+}
+
+fn verdict(proof: &Proof) -> &'static str {
+    match () {
+        _ if proof.has_same_rows() => "same",
+        _ if proof.has_different_rows() => "different",
+        _ => "unknown",
+    }
+}

@@ -1,0 +1,100 @@
+//! Gives a table new files without deleting any: copy, check, and only then switch.
+//!
+//! ```sql
+//! CREATE EXTERNAL TABLE db.t_copy LIKE db.t LOCATION '…/t_copy_1767000000';
+//! INSERT INTO TABLE db.t_copy SELECT … FROM db.t;
+//! SELECT assert_true(…);  -- fails unless both hold the same rows
+//! ALTER TABLE db.t SET LOCATION '…/t_copy_1767000000';
+//! ```
+
+use itertools::Itertools;
+
+use super::upkeep::target;
+use crate::catalog::{Table, partition};
+use crate::sql::quote;
+
+pub const CAVEAT: &str = "The rows are copied to a new folder and checked, and then the table is pointed there. No file is \
+    deleted: remove the old folder once you are content. Pause the loads meanwhile. A job that writes straight into the old \
+    folder must then be given the new one, or its rows stay unseen.";
+const COUNT_FOR_REAL: &str = "SET hive.compute.query.using.stats=false";
+
+/// The statements for these partitions, or for the whole table if it has none. `tail` ends each copying SELECT.
+pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Result<Vec<String>, &'static str> {
+    table.rewrite_obstacle().map_or(Ok(()), Err)?;
+    if table.is_transactional() {
+        return Err("A transactional table's files can't be exchanged.");
+    }
+    let bare = table.name.rsplit('.').next().unwrap_or_default();
+    let folder = table.folder_beside(&format!("{bare}_copy")).ok_or("There is no place beside it for a copy.")?;
+    let (parent, copy_name) = folder.rsplit_once('/').unwrap_or_default();
+    let copy = Table { name: format!("{}{copy_name}", table.name.trim_end_matches(bare)), ..table.clone() };
+    let version = table.storage.number("bucketing_version").unwrap_or(1);
+    let mut statements = vec![
+        COUNT_FOR_REAL.to_owned(),
+        format!(
+            "CREATE EXTERNAL TABLE {} LIKE {} LOCATION {} TBLPROPERTIES ('external.table.purge'='false', 'bucketing_version'='{version}'{})",
+            target(&copy, None),
+            target(table, None),
+            quote::string(&folder),
+            writer_properties(table),
+        ),
+    ];
+    let mut switches = Vec::new();
+    for (number, &name) in partitions.iter().enumerate() {
+        let location = match name {
+            None => folder.clone(),
+            Some(name) => {
+                let follows =
+                    |storage: &crate::catalog::Storage| storage.follows_table && storage.location.starts_with(parent);
+                if !table.partitions.get(name).is_some_and(follows) || name.contains(partition::NULL_VALUE) {
+                    return Err("A partition is not known to be stored as its table is, and in the same place.");
+                }
+                let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "/._-=".contains(c));
+                let location = if is_plain { format!("{folder}/{name}") } else { format!("{folder}/part{number}") };
+                let spec = partition::spec(table, name);
+                statements.push(format!(
+                    "ALTER TABLE {} ADD {spec} LOCATION {}",
+                    target(&copy, None),
+                    quote::string(&location)
+                ));
+                location
+            }
+        };
+        let columns = table.columns.iter().map(|column| quote::name(&column.name)).join(", ");
+        statements.extend([
+            // Were these statements run twice, the folder would be the table's own.
+            format!("SELECT assert_true(count(*) = 0) FROM {}", rows_of(&copy, name)),
+            format!("INSERT INTO TABLE {} SELECT {columns} FROM {}{tail}", target(&copy, name), rows_of(table, name)),
+            same_rows_check(&columns, &rows_of(table, name), &rows_of(&copy, name)),
+        ]);
+        switches.extend([
+            format!("ALTER TABLE {} SET LOCATION {}", target(table, name), quote::string(&location)),
+            format!("ANALYZE TABLE {} COMPUTE STATISTICS", target(table, name)),
+        ]);
+    }
+    Ok([statements, switches, vec![format!("DROP TABLE {}", target(&copy, None))]].concat())
+}
+
+/// Fails unless both sides have as many rows, and the same sum of their hashes.
+pub fn same_rows_check(columns: &str, old: &str, new: &str) -> String {
+    let side =
+        |sign: i8, rows: &str| format!("SELECT {sign} AS side, CAST(hash({columns}) AS bigint) AS h FROM {rows}");
+    format!(
+        "SELECT assert_true(nvl(sum(side), 0) = 0 AND nvl(sum(side * h), 0) = 0) FROM ({} UNION ALL {}) sides",
+        side(1, old),
+        side(-1, new)
+    )
+}
+
+fn rows_of(table: &Table, partition: Option<&str>) -> String {
+    let filter = partition.map(|name| format!(" WHERE {}", partition::predicate(table, &[name.to_owned()])));
+    target(table, None) + &filter.unwrap_or_default()
+}
+
+/// LIKE leaves out some of what tells a writer how to compress and index.
+fn writer_properties(table: &Table) -> String {
+    let own =
+        table.storage.parameters.iter().filter(|(name, _)| name.starts_with("orc.") || name.starts_with("parquet."));
+    let plain = own.filter(|(_, value)| value.chars().all(|c| c.is_ascii_alphanumeric() || "._,-".contains(c)));
+    plain.map(|(name, value)| format!(", {}={}", quote::string(name), quote::string(value))).join("")
+}

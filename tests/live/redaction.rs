@@ -1,0 +1,52 @@
+//! `--redact`, against a value that is planted wherever a script can hold one.
+
+use std::fs;
+
+use crate::hive::hive;
+
+const PLANTED: [&str; 3] = ["acme", "424242", "2031"];
+
+#[test]
+fn no_literal_reaches_any_output() {
+    let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
+    hive.sql("CREATE VIEW of_one_customer AS SELECT * FROM dim WHERE name <> 'Acme'");
+    let tagged =
+        "SET hive.query.tag=Acme; SET tez.job.tags=Acme,Ltd; SET mapreduce.job.queuename=Acme; SET hivevar:who=Acme;";
+    let everywhere = "SELECT /* Acme */ concat(name, 'Acme') AS c, array('Acme')[0], map('Acme', 424242)[name], count(*)
+        FROM of_one_customer d JOIN daily e ON nvl(d.name, '${who}') = CAST(e.k AS string) LATERAL VIEW explode(array('Acme', name)) l AS w
+        WHERE (d.k, name) IN ((424242, 'Acme'), (1, 'Acme''s')) OR e.ts > TIMESTAMP '2031-01-01 00:00:00' OR e.dt = DATE '2031-01-02'
+           OR named_struct('a', name) = named_struct('a', 'Acme') OR array_contains(split('Acme Ltd', ' '), name) OR d.k = 424242.5BD
+           OR CAST(name AS binary) = CAST('Acme' AS binary) OR name RLIKE \"^Acme\"
+        GROUP BY concat(name, 'Acme'), map('Acme', 424242)[name]";
+    let (case, init) = (dir.path().join("case.json"), dir.path().join("init.sql"));
+    fs::write(&init, "SET hive.exec.reducers.max=Acme").unwrap();
+    let run = |command: &str, script: &str, flags: &[&str]| {
+        let _ = fs::remove_file(&case);
+        let outcome = hive.run(
+            command,
+            &[&["--min-bytes", "0", "--save-case", case.to_str().unwrap(), "-e", script], flags].concat(),
+        );
+        // The output of tune is the script itself.
+        let printed = if command == "tune" { "" } else { &outcome.out };
+        format!("{printed}{}{}", outcome.err, fs::read_to_string(&case).unwrap_or_default()).to_lowercase()
+    };
+    for (command, script, flags) in [
+        ("check", format!("{tagged} {everywhere}"), &["--probe", "--analyze", "--format", "json"][..]),
+        ("check", "SELECT k FROM dim WHERE name = 'Acme' 'Acme' 424242".to_owned(), &[]),
+        ("check", "SELECT size('Acme') FROM dim".to_owned(), &["--format", "sarif"]),
+        ("check", "SET hive.exec.reducers.max=Acme; SELECT 1".to_owned(), &[]),
+        ("check", "SELECT 1".to_owned(), &["-i", init.to_str().unwrap()]),
+        ("check", "SELECT max(java_method('java.lang.Integer', 'decode', concat('Acme', k))), max(name RLIKE concat('Acme(', k)) FROM dim".to_owned(), &["--analyze"]),
+        ("tune", "SELECT size('Acme') FROM dim".to_owned(), &[]),
+        ("tune", "SELECT sum(k) FROM daily WHERE to_date(ts) < '2031-01-01' GROUP BY concat(k, 'Acme')".to_owned(), &[]),
+    ] {
+        let holds_one = |text: &str| PLANTED.iter().find_map(|value| text.find(value));
+        assert!(holds_one(&run(command, &script, flags)).is_some(), "nothing to redact in {script}");
+        let redacted = run(command, &script, &[flags, &["--redact"]].concat());
+        if let Some(at) = holds_one(&redacted) {
+            panic!("{script}\nleaks in {:?}", redacted.get(at.saturating_sub(200)..(at + 60).min(redacted.len())));
+        }
+    }
+    let failed = hive.run("check", &["--redact", "-e", "SELECT\n  size('Acme') FROM dim"]);
+    failed.assert_fails_with("-e: line 2, column");
+}
