@@ -1,4 +1,4 @@
-//! The figures of `docs/performance.md`. An argument picks one part: screen, scale, beeline, tune or partitions.
+//! The figures of `docs/performance.md`. An argument picks one part: screen, scale, beeline, tune, noise or partitions.
 
 mod local;
 mod relay;
@@ -6,6 +6,7 @@ mod server;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
+use std::cell::{LazyCell, RefCell};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -50,16 +51,18 @@ pub fn median_cost(command: &mut Command, runs: usize) -> Cost {
 
 fn main() {
     let picked: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    let hive = std::cell::LazyCell::new(server::start);
-    let parts: [(&str, &dyn Fn()); 5] = [
+    let hive = LazyCell::new(|| RefCell::new(server::start()));
+    let parts: [(&str, &dyn Fn()); 6] = [
         ("screen", &local::screen),
         ("scale", &local::scale),
-        ("beeline", &|| server::beside_beeline(&hive)),
-        ("tune", &|| server::tune(&hive)),
-        ("partitions", &|| server::partitions(&hive)),
+        ("beeline", &|| server::beside_beeline(&hive.borrow())),
+        ("tune", &|| server::tune(&hive.borrow())),
+        ("noise", &|| server::noise(&mut hive.borrow_mut())),
+        ("partitions", &|| server::partitions(&hive.borrow())),
     ];
     for (name, part) in parts {
-        if picked.iter().any(|picked| picked == name) || (picked.is_empty() && name != "partitions") {
+        if picked.iter().any(|picked| picked == name) || (picked.is_empty() && !["noise", "partitions"].contains(&name))
+        {
             part();
         }
     }

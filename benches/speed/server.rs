@@ -12,10 +12,11 @@ use crate::{Cost, cost, median, median_cost};
 
 const WARMING_RUNS: usize = 5;
 const RUNS: usize = 11;
+const OPTIONS: [&str; 2] = ["--hiveconf", "hive.server2.webui.max.historic.queries=5000"];
 const REPORT: &str = "src/sandbox/sample/report.sql";
 
 pub fn start() -> Sandbox {
-    Sandbox::start(&["--hiveconf", "hive.server2.webui.max.historic.queries=5000"], &[])
+    Sandbox::start(&OPTIONS, &[])
 }
 
 fn statements_ms(hive: &Sandbox) -> f64 {
@@ -67,11 +68,29 @@ pub fn beside_beeline(hive: &Sandbox) {
 }
 
 pub fn tune(hive: &Sandbox) {
-    let report = in_project(REPORT);
-    // The first run of a fresh server would flatter the gain.
-    (0..2).for_each(|_| _ = hive.sql(&fs::read_to_string(&report).unwrap()));
-    let tuned = hive.run("tune", &["--allow-maintenance", report.to_str().unwrap()]).out;
-    println!("{}", tuned.lines().find(|line| line.contains("In all")).unwrap());
+    let tuned = hive.run("tune", &["--allow-maintenance", in_project(REPORT).to_str().unwrap()]).out;
+    let figures = ["kept:", "dropped:", "In all", "CPU "];
+    tuned.lines().filter(|line| figures.iter().any(|figure| line.contains(figure))).for_each(|line| println!("{line}"));
+}
+
+/// How often a query, verified against itself, is said to be faster or slower.
+pub fn noise(hive: &mut Sandbox) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let query =
+        "SELECT product_id, sum(amount) FROM sales.orders WHERE dt >= '2026-07-01' AND amount > 1 GROUP BY product_id";
+    fs::write(&file, query).unwrap();
+    let path = file.path().to_str().unwrap();
+    for (server, restarts) in [("cold", true), ("warm", false)] {
+        let claims = (0..20).filter(|_| {
+            if restarts {
+                hive.restart(&OPTIONS);
+            }
+            let report = hive.run("verify", &["--format", "json", path, path]).json();
+            assert_eq!(report["verdict"], "same");
+            !report["speedup"].is_null()
+        });
+        println!("a query against itself, on a {server} server: {} claims of a change in 20", claims.count());
+    }
 }
 
 pub fn partitions(hive: &Sandbox) {

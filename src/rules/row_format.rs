@@ -66,7 +66,7 @@ fn copy_to_orc(table: &Table) -> Fix {
         ]);
     }
     let kind = if table.is_external() { "EXTERNAL " } else { "" };
-    let columns = table.all_columns().map(|column| quote::name(&column.name)).join(", ");
+    let columns = table.all_columns().cloned().collect_vec();
     statements.extend([
         format!("CREATE {kind}TABLE {new} ({}){partitioned} STORED AS ORC{location}", declared(&table.columns)),
         format!("INSERT INTO TABLE {target} SELECT * FROM {old}"),

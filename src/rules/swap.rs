@@ -10,12 +10,27 @@
 use itertools::Itertools;
 
 use super::upkeep::target;
-use crate::catalog::{Table, partition};
+use crate::catalog::{Column, Storage, Table, partition};
 use crate::sql::quote;
 
 pub const CAVEAT: &str = "The rows are copied to a new folder and checked, and then the table is pointed there. No file is \
     deleted: remove the old folder once you are content. Pause the loads meanwhile. A job that writes straight into the old \
     folder must then be given the new one, or its rows stay unseen.";
+const FORMAT_PROPERTIES: [&str; 13] = [
+    "avro.",
+    "orc.",
+    "parquet.",
+    "serialization.",
+    "hive.serialization.",
+    "field.",
+    "collection.",
+    "colelction.",
+    "mapkey.",
+    "line.",
+    "escape.",
+    "timestamp.",
+    "textinputformat.",
+];
 const COUNT_FOR_REAL: &str = "SET hive.compute.query.using.stats=false";
 
 /// The statements for these partitions, or for the whole table if it has none. `tail` ends each copying SELECT.
@@ -36,7 +51,7 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
             target(&copy, None),
             target(table, None),
             quote::string(&folder),
-            writer_properties(table),
+            format_properties(table)?,
         ),
     ];
     let mut switches = Vec::new();
@@ -44,8 +59,7 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
         let location = match name {
             None => folder.clone(),
             Some(name) => {
-                let follows =
-                    |storage: &crate::catalog::Storage| storage.follows_table && storage.location.starts_with(parent);
+                let follows = |storage: &Storage| storage.follows_table && storage.location.starts_with(parent);
                 if !table.partitions.get(name).is_some_and(follows) || name.contains(partition::NULL_VALUE) {
                     return Err("A partition is not known to be stored as its table is, and in the same place.");
                 }
@@ -61,14 +75,17 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
             }
         };
         let columns = table.columns.iter().map(|column| quote::name(&column.name)).join(", ");
+        let check = same_rows_check(&table.columns, &rows_of(table, name), &rows_of(&copy, name));
         statements.extend([
             // Were these statements run twice, the folder would be the table's own.
             format!("SELECT assert_true(count(*) = 0) FROM {}", rows_of(&copy, name)),
             format!("INSERT INTO TABLE {} SELECT {columns} FROM {}{tail}", target(&copy, name), rows_of(table, name)),
-            same_rows_check(&columns, &rows_of(table, name), &rows_of(&copy, name)),
+            check.clone(),
         ]);
         switches.extend([
             format!("ALTER TABLE {} SET LOCATION {}", target(table, name), quote::string(&location)),
+            // Both now read the same files, each by its own definition.
+            check,
             format!("ANALYZE TABLE {} COMPUTE STATISTICS", target(table, name)),
         ]);
     }
@@ -76,7 +93,9 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
 }
 
 /// Fails unless both sides have as many rows, and the same sum of their hashes.
-pub fn same_rows_check(columns: &str, old: &str, new: &str) -> String {
+pub fn same_rows_check(columns: &[Column], old: &str, new: &str) -> String {
+    // Hive hashes NULL as it does 0 and the empty string.
+    let columns = columns.iter().map(|column| format!("{0}, {0} IS NULL", quote::name(&column.name))).join(", ");
     let side =
         |sign: i8, rows: &str| format!("SELECT {sign} AS side, CAST(hash({columns}) AS bigint) AS h FROM {rows}");
     format!(
@@ -91,10 +110,14 @@ fn rows_of(table: &Table, partition: Option<&str>) -> String {
     target(table, None) + &filter.unwrap_or_default()
 }
 
-/// LIKE leaves out some of what tells a writer how to compress and index.
-fn writer_properties(table: &Table) -> String {
-    let own =
-        table.storage.parameters.iter().filter(|(name, _)| name.starts_with("orc.") || name.starts_with("parquet."));
-    let plain = own.filter(|(_, value)| value.chars().all(|c| c.is_ascii_alphanumeric() || "._,-".contains(c)));
-    plain.map(|(name, value)| format!(", {}={}", quote::string(name), quote::string(value))).join("")
+/// LIKE leaves out the table's properties, some of which say how its files are written and read.
+fn format_properties(table: &Table) -> Result<String, &'static str> {
+    let is_about_files = |(name, _): &(&String, &String)| FORMAT_PROPERTIES.iter().any(|start| name.starts_with(start));
+    let declared = |(name, value): (&String, &String)| {
+        // DESCRIBE escapes some values and pads all, so only a plain one can be given back.
+        let is_plain = !value.contains(['\\', '(']);
+        is_plain.then(|| format!(", {}={}", quote::string(name), quote::string(value)))
+    };
+    let all: Option<String> = table.storage.parameters.iter().filter(is_about_files).map(declared).collect();
+    all.ok_or("A property of its format can't be read back exactly.")
 }

@@ -18,7 +18,7 @@ fn cases() -> Vec<(&'static str, String, &'static str)> {
         ("", "SELECT id FROM fact WHERE scattered % 3 = 1".to_owned(), "filter"),
         ("", "SELECT skewed, count(*) FROM fact GROUP BY skewed".to_owned(), "group by"),
         ("", "SELECT k, skewed, count(*) FROM fact GROUP BY k, skewed WITH ROLLUP".to_owned(), "group by"),
-        ("", "SELECT id FROM fact DISTRIBUTE BY k".to_owned(), "shuffle by"),
+        ("", "SELECT id, k FROM fact DISTRIBUTE BY k".to_owned(), "shuffle by"),
         ("", "SELECT id FROM fact ORDER BY scattered LIMIT 1500".to_owned(), "limit"),
         ("", "SELECT row_number() OVER (PARTITION BY k % 2 ORDER BY k) AS r FROM fact".to_owned(), "window"),
         ("", "SELECT sum(id) OVER (PARTITION BY k) AS s FROM fact".to_owned(), "window"),
@@ -119,8 +119,9 @@ fn counters_that_hive_repeats_are_counted_once() {
         "java_method('java.lang.System', 'setProperty', 'failed{}', CAST(count(*) AS string))",
         fastrand::u64(..)
     );
-    let failing =
-        format!("SET tez.am.task.max.failed.attempts=1; SELECT assert_true({once} IS NOT NULL) FROM fact WHERE k >= 0");
+    let failing = format!(
+        "SET tez.am.task.max.failed.attempts=1; SET reexec.overlay.hive.exec.reducers.max=2; SELECT assert_true(nvl({once}, 'null') <> 'null') FROM fact WHERE k >= 0"
+    );
     let outcome = hive.run("check", &["--analyze", "-e", &failing]);
     assert!(outcome.out.contains("1 attempt failed"), "{outcome:?}");
     assert!(outcome.out.lines().any(|line| line.contains("scan t.fact") && line.ends_with(" 50K")), "{outcome:?}");

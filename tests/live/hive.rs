@@ -251,6 +251,13 @@ impl Checked {
 
     #[track_caller]
     pub fn assert_no(&self, rule: &str) -> &Checked {
+        // Without its evidence a rule is always quiet, and so is one whose name is misspelled.
+        let has_evidence = match rule {
+            "join-skew" | "group-skew" => !list(&self.json["hot_keys"]).is_empty(),
+            "misestimate" => !self.json["run"].is_null(),
+            _ => include_str!("../../docs/rules.md").contains(&format!("## {rule}\n")),
+        };
+        assert!(has_evidence, "{rule} could not have fired on\n{}", self.script);
         assert!(self.of(rule).is_none(), "{rule} fired on\n{}\n{:#}", self.script, self.of(rule).unwrap());
         self
     }

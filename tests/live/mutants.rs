@@ -28,7 +28,7 @@ const TYPES: [(&str, &str); 20] = [
     ("fixed", "CAST(concat('c', @) AS char(6))"),
     ("bytes", "unhex(hex(200 + @))"),
     ("day", "date_add('2026-03-25', @)"),
-    ("moment", "CAST(1774400000.125BD + @ AS timestamp)"),
+    ("moment", "CAST(concat('2026-03-25 10:00:0', 3 + @, '.125') AS timestamp)"),
     ("list", "array(@, 0)"),
     ("dict", "map('n', @, 'm', 0)"),
     ("pair", "named_struct('x', @, 'y', 'z')"),
@@ -104,7 +104,7 @@ fn originals() -> Vec<String> {
                 "SELECT {name}1 AS v FROM typed WHERE id < 9 UNION ALL SELECT {name}2 AS v FROM typed WHERE num1 IS NULL"
             ),
             format!(
-                "SELECT a.{name}1 AS v, b.{name}2 AS w FROM typed a LEFT JOIN typed b ON a.id = b.id + 30 WHERE a.id < 40 ORDER BY a.id DESC"
+                "SELECT a.id, a.{name}1 AS v, b.{name}2 AS w FROM typed a LEFT JOIN typed b ON a.id = b.id + 30 WHERE a.id < 40 ORDER BY id DESC"
             ),
         ]
     };
@@ -180,7 +180,9 @@ fn no_mutant_gets_a_wrong_verdict() {
             break;
         }
     }
-    println!("{done} mutants, by method, referee and verdict: {tally:#?}");
+    tally.iter().for_each(|((method, right, verdict), count)| {
+        println!("by {method}: {count} that are {right} came out {verdict}")
+    });
     let decided = |verdict: &str| tally.get(&("fetch", verdict, verdict.to_owned())).copied().unwrap_or(0);
     assert!(done == wanted && decided("same") > 0 && decided("same") + decided("different") >= wanted * 8 / 10);
 }

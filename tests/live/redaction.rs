@@ -13,7 +13,7 @@ fn no_literal_reaches_any_output() {
     let tagged =
         "SET hive.query.tag=Acme; SET tez.job.tags=Acme,Ltd; SET mapreduce.job.queuename=Acme; SET hivevar:who=Acme;";
     let everywhere = "SELECT /* Acme */ concat(name, 'Acme') AS c, array('Acme')[0], map('Acme', 424242)[name], count(*)
-        FROM of_one_customer d JOIN daily e ON nvl(d.name, '${who}') = CAST(e.k AS string) LATERAL VIEW explode(array('Acme', name)) l AS w
+        FROM (SELECT k, w AS name FROM of_one_customer LATERAL VIEW explode(array('Acme', name)) l AS w) d JOIN daily e ON nvl(d.name, '${who}') = CAST(e.k AS string)
         WHERE (d.k, name) IN ((424242, 'Acme'), (1, 'Acme''s')) OR e.ts > TIMESTAMP '2031-01-01 00:00:00' OR e.dt = DATE '2031-01-02'
            OR named_struct('a', name) = named_struct('a', 'Acme') OR array_contains(split('Acme Ltd', ' '), name) OR d.k = 424242.5BD
            OR CAST(name AS binary) = CAST('Acme' AS binary) OR name RLIKE \"^Acme\"
@@ -26,6 +26,7 @@ fn no_literal_reaches_any_output() {
             command,
             &[&["--min-bytes", "0", "--save-case", case.to_str().unwrap(), "-e", script], flags].concat(),
         );
+        assert!(outcome.code < 2 || !script.starts_with(tagged), "{outcome:?}");
         // The output of tune is the script itself.
         let printed = if command == "tune" { "" } else { &outcome.out };
         format!("{printed}{}{}", outcome.err, fs::read_to_string(&case).unwrap_or_default()).to_lowercase()
@@ -36,9 +37,13 @@ fn no_literal_reaches_any_output() {
         ("check", "SELECT size('Acme') FROM dim".to_owned(), &["--format", "sarif"]),
         ("check", "SET hive.exec.reducers.max=Acme; SELECT 1".to_owned(), &[]),
         ("check", "SELECT 1".to_owned(), &["-i", init.to_str().unwrap()]),
-        ("check", "SELECT max(java_method('java.lang.Integer', 'decode', concat('Acme', k))), max(name RLIKE concat('Acme(', k)) FROM dim".to_owned(), &["--analyze"]),
+        ("check", "SELECT max(java_method(concat('Acme', k), 'run')) FROM dim".to_owned(), &["--analyze"]),
         ("tune", "SELECT size('Acme') FROM dim".to_owned(), &[]),
-        ("tune", "SELECT sum(k) FROM daily WHERE to_date(ts) < '2031-01-01' GROUP BY concat(k, 'Acme')".to_owned(), &[]),
+        (
+            "tune",
+            "SELECT sum(k) FROM daily WHERE to_date(ts) < '2031-01-01' GROUP BY concat(k, 'Acme')".to_owned(),
+            &[],
+        ),
     ] {
         let holds_one = |text: &str| PLANTED.iter().find_map(|value| text.find(value));
         assert!(holds_one(&run(command, &script, flags)).is_some(), "nothing to redact in {script}");

@@ -134,7 +134,8 @@ fn a_merge_keeps_the_old_files_and_switches_only_to_a_copy_that_is_whole() {
     let (rows, files, statements) =
         (hive.rows(query), old_folders.each_ref().map(|folder| files_in(folder)), merging(&hive, "landed"));
 
-    let (copying, switching) = statements.split_at(statements.rfind("SELECT assert_true(nvl").unwrap());
+    let (copying, switching) =
+        statements.split_at(statements.match_indices("SELECT assert_true(nvl").nth(1).unwrap().0);
     hive.sql(copying);
     let late = old_folders[1].join("late");
     fs::write(&late, "7,late\n").unwrap();

@@ -85,7 +85,7 @@ fn only_rows_that_tie_may_come_in_another_order() {
     assert_verdict(&hive, hidden, BY_CHECKSUM, "unknown", "different keys");
     let tied = [
         "SELECT k FROM dim ORDER BY kind",
-        "SELECT k FROM (SELECT * FROM dim DISTRIBUTE BY kind SORT BY k DESC) d ORDER BY kind",
+        "SELECT k FROM (SELECT kind, -k AS negated, min(k) AS k FROM dim GROUP BY kind, -k) d ORDER BY kind",
     ];
     for flags in [ONCE, BY_CHECKSUM] {
         assert_verdict(&hive, tied, flags, "same", "(1,000)");
