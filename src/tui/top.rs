@@ -331,3 +331,69 @@ async fn watch(watcher: &mut Watcher, mut orders: UnboundedReceiver<Judged>, rep
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crossterm::event::KeyCode;
+    use ratatui::Terminal;
+    use ratatui::backend::TestBackend;
+
+    use super::*;
+    use crate::activity::{Instance, Lock, Query, Source};
+
+    /// A writer that holds a lock, and a reader that waits for it.
+    fn lock_wait() -> Snapshot {
+        let query = |id: &str, user: &str, sql: &str, seconds| Query {
+            id: Some(id.to_owned()),
+            operation: id.to_owned(),
+            user: user.to_owned(),
+            state: "RUNNING".to_owned(),
+            sql: Some(sql.to_owned()),
+            compiled: Some(true),
+            seconds,
+            ..Query::default()
+        };
+        let lock = |id: &str, kind: &str, query: &str, blocked_by: Option<&str>| Lock {
+            id: id.to_owned(),
+            object: "db.events".to_owned(),
+            kind: kind.to_owned(),
+            waiting: blocked_by.is_some(),
+            blocked_by: blocked_by.map(str::to_owned),
+            transaction: None,
+            owner: "hive".to_owned(),
+            query: Some(query.to_owned()),
+        };
+        let queries = vec![
+            query("hive_1", "etl", "INSERT OVERWRITE TABLE db.events SELECT * FROM db.staged", 1_900.0),
+            query("hive_2", "reports", "SELECT count(*) FROM db.events", 240.0),
+        ];
+        Snapshot {
+            instances: vec![Instance {
+                address: "hs2:10000".to_owned(),
+                queries: Source::Read(queries),
+                ..Instance::default()
+            }],
+            locks: Source::Read(vec![
+                lock("1.1", "EXCLUSIVE", "hive_1", None),
+                lock("2.1", "SHARED_READ", "hive_2", Some("1.1")),
+            ]),
+            transactions: Source::Read(Vec::new()),
+            compactions: Source::Read(Vec::new()),
+        }
+    }
+
+    #[test]
+    fn the_list_and_its_questions() {
+        for (columns, rows) in [(80, 24), (160, 48)] {
+            let mut terminal = Terminal::new(TestBackend::new(columns, rows)).unwrap();
+            let mut top = Top::new("hs2:10000".to_owned(), false, Theme::load(Some("dark")).unwrap());
+            top.hear(News::Looked(Ok(lock_wait()))).unwrap();
+            let screens = [KeyCode::Null, KeyCode::Char('K'), KeyCode::Esc, KeyCode::Down, KeyCode::Enter].map(|key| {
+                top.key(key.into()).unwrap();
+                terminal.draw(|frame| top.draw(frame)).unwrap();
+                format!("== {key:?}\n{}", terminal.backend())
+            });
+            insta::assert_snapshot!(format!("top-{columns}x{rows}"), screens.concat());
+        }
+    }
+}

@@ -127,6 +127,12 @@ impl Deref for Hive {
     }
 }
 
+/// A text file for a table of `(k int, name string)`, written behind Hive's back.
+pub fn write_rows(file: &Path, count: usize) {
+    std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+    std::fs::write(file, (0..count).map(|k| format!("{k}\u{1}row {k}\n")).collect::<String>()).unwrap();
+}
+
 /// One query of `check`'s JSON.
 pub struct Checked {
     pub json: Value,
@@ -174,6 +180,18 @@ impl Hive {
     pub fn assert_maintained(&self, rule: &str, script: &str, flags: &[&str]) -> Checked {
         self.sql(&self.check(script, flags).statements(rule));
         self.assert_quiet(rule, script, flags)
+    }
+
+    /// Checks a script while another session's EXPLAIN ANALYZE holds the compile lock, until it has had to wait.
+    pub fn check_behind_the_compile_lock(&self, script: &str, flags: &[&str]) -> Checked {
+        let slow = "SELECT reflect('java.lang.Thread', 'sleep', 9000L + k) FROM dim WHERE k = 0";
+        std::thread::scope(|scope| {
+            let sandbox: &Sandbox = self;
+            scope.spawn(move || {
+                sandbox.run("sql", &["-e", &format!("SET hive.fetch.task.conversion=none; EXPLAIN ANALYZE {slow}")])
+            });
+            (0..20).map(|_| self.check(script, flags)).find(|checked| checked.of("slow-compile").is_some()).unwrap()
+        })
     }
 
     /// The JSON of `verify`, whose exit code has to match its verdict.

@@ -8,6 +8,7 @@ mod layouts;
 mod mutants;
 mod proofs;
 mod query_rules;
+mod record;
 mod redaction;
 mod safe_advice;
 mod sample;

@@ -229,15 +229,8 @@ fn a_wait_for_the_compile_lock_is_a_slow_compile() {
     let hive = hive();
     let query = "SELECT max(k) FROM dim";
     hive.assert_quiet("slow-compile", query, &[]);
-    let slow = "SELECT reflect('java.lang.Thread', 'sleep', 9000L + k) FROM dim WHERE k = 0";
-    std::thread::scope(|scope| {
-        let sandbox = &*hive;
-        scope.spawn(move || {
-            sandbox.run("sql", &["-e", &format!("SET hive.fetch.task.conversion=none; EXPLAIN ANALYZE {slow}")])
-        });
-        let waited = (0..20).find_map(|_| hive.check(query, &[]).of("slow-compile").cloned());
-        assert!(waited.unwrap()["detail"].as_str().unwrap().contains("compile lock"));
-    });
+    let waited = hive.check_behind_the_compile_lock(query, &[]);
+    assert!(waited.finding("slow-compile")["detail"].as_str().unwrap().contains("compile lock"));
 }
 
 #[test]

@@ -1,17 +1,11 @@
 //! Rules about statistics, partitions and files: where each fires, where it stays quiet, and what its fix does.
 
 use std::fs;
-use std::path::Path;
 
-use crate::hive::{REFUSED_SETTING, hive, is_hive_3};
+use crate::hive::{REFUSED_SETTING, hive, is_hive_3, write_rows};
 
 const PROBE: &[&str] = &["--probe"];
 const ANALYZE: &[&str] = &["--analyze"];
-
-fn write_rows(file: &Path, count: usize) {
-    fs::create_dir_all(file.parent().unwrap()).unwrap();
-    fs::write(file, (0..count).map(|k| format!("{k}\u{1}row {k}\n")).collect::<String>()).unwrap();
-}
 
 #[test]
 fn missing_statistics_cause_a_shuffle_until_they_are_gathered() {

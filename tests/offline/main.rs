@@ -4,5 +4,6 @@ mod cases;
 mod corpus;
 mod forms;
 mod saved;
+mod snapshots;
 #[path = "../support/mod.rs"]
 mod support;

@@ -22,7 +22,11 @@ pub struct Terminal {
 impl Terminal {
     /// At 80×24, in `dir`, which also gets its state.
     pub fn start(dir: &Path, arguments: &[&str], environment: &[(&str, &str)]) -> Terminal {
-        let pty = native_pty_system().openpty(PtySize::default()).unwrap();
+        Terminal::sized(24, 80, dir, arguments, environment)
+    }
+
+    pub fn sized(rows: u16, cols: u16, dir: &Path, arguments: &[&str], environment: &[(&str, &str)]) -> Terminal {
+        let pty = native_pty_system().openpty(PtySize { rows, cols, ..PtySize::default() }).unwrap();
         let mut command = CommandBuilder::new(super::PROGRAM);
         command.args(arguments);
         command.cwd(dir);
@@ -31,7 +35,7 @@ impl Terminal {
         let usual = [("HIVETUNE_CONFIG", "/nonexistent"), ("TERM", "xterm-256color")];
         usual.iter().chain(environment).for_each(|(name, value)| command.env(name, value));
         let child = pty.slave.spawn_command(command).unwrap();
-        let seen = Arc::new(Mutex::new((vt100::Parser::new(cells(24), cells(80), 0), Vec::new())));
+        let seen = Arc::new(Mutex::new((vt100::Parser::new(cells(rows), cells(cols), 0), Vec::new())));
         let (mut output, shared) = (pty.master.try_clone_reader().unwrap(), seen.clone());
         std::thread::spawn(move || {
             let mut buffer = [0; 8192];
@@ -46,6 +50,16 @@ impl Terminal {
 
     pub fn screen(&self) -> String {
         self.seen.lock().unwrap().0.screen().contents()
+    }
+
+    /// The screen, row by row, once a frame has been written to its end and no other follows.
+    pub fn settled(&self) -> String {
+        let mut written = 0;
+        while std::mem::replace(&mut written, self.written()) != written {
+            sleep(Duration::from_millis(60));
+        }
+        let (parser, _) = &*self.seen.lock().unwrap();
+        parser.screen().rows(0, parser.screen().size().1.get()).map(|row| row.trim_end().to_owned() + "\n").collect()
     }
 
     /// All that the program has written.
