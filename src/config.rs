@@ -70,7 +70,7 @@ impl Config {
     fn parse(text: &str) -> Result<Config> {
         // The parser's own report quotes the line, which may hold a password.
         let config: Config = toml::from_str(text).map_err(|error| {
-            let (line, _) = crate::sql::position(text, error.span().unwrap_or_default().start);
+            let (line, _) = crate::syntax::position(text, error.span().unwrap_or_default().start);
             let cause =
                 if error.message().contains("jdbc:") { "a connection is a table with a url" } else { error.message() };
             anyhow!("line {}: {cause}", line + 1)

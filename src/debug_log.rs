@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use crate::sql::variables::Variables;
+use crate::syntax::variables::Variables;
 use crate::{secrets, text};
 
 struct DebugLog(File);

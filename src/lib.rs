@@ -3,30 +3,28 @@
 //! The library exists for the program and its tests. It is no public interface, and may change in any release.
 #![doc(hidden)]
 
-mod activity;
-mod case;
 mod catalog;
 mod cli;
-mod collect;
 mod config;
 mod debug_log;
-mod export;
+mod evidence;
 mod files;
+mod hive;
 mod layout;
 mod plan;
 mod proof;
+mod query;
 mod report;
 mod rules;
 mod sandbox;
-mod saved;
 mod secrets;
-mod sql;
+mod share;
+mod syntax;
 #[cfg(test)]
 mod testing;
 mod text;
 mod tui;
 mod tuner;
-mod watch;
 
 use std::process::ExitCode;
 use std::thread;

@@ -6,11 +6,11 @@ use itertools::Itertools;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-use crate::sql::edit::{self, Edit};
-use crate::sql::script::Script;
-use crate::sql::token::{Kind, significant, tokens};
-use crate::sql::variables::{Variables, full_name};
-use crate::sql::{Span, quote};
+use crate::syntax::edit::{self, Edit};
+use crate::syntax::script::Script;
+use crate::syntax::token::{Kind, significant, tokens};
+use crate::syntax::variables::{Variables, full_name};
+use crate::syntax::{Span, quote};
 use crate::text::pattern;
 
 pub const HIDDEN: &str = "hidden";

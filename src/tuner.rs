@@ -5,10 +5,10 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 
-use crate::case::Case;
-use crate::case::session::{EDITED, KeptProof, Session};
-use crate::collect::{Collector, Terms, is_fatal, proof_cost};
-use crate::proof::Proof;
+use crate::evidence::Case;
+use crate::evidence::proof::Proof;
+use crate::evidence::session::{EDITED, KeptProof, Session};
+use crate::hive::{Collector, Terms, is_fatal, proof_cost};
 use crate::proof::slice::Slice;
 use crate::report::tuning::{Outcome, Step, Tuned, Tuning};
 use crate::rules::{self, Analysis, Finding, Fix, Safety, Severity};
@@ -98,7 +98,7 @@ impl Tuner {
         };
         let slice = self.slice_between(current, &candidate)?;
         let terms = self.terms(slice.as_ref());
-        if Proof::without_running(current, &candidate).is_none() {
+        if crate::proof::without_running(current, &candidate).is_none() {
             (self.say)(&format!("  {}", proof_cost(current, &candidate, terms).join(" ")));
         }
         let proof = self.collector.prove(current, &candidate, terms, &mut drop).await?;
@@ -110,7 +110,7 @@ impl Tuner {
         let slice = self.slice_between(current, current)?;
         let terms = self.terms(slice.as_ref());
         let steps = async {
-            let baseline = match Proof::without_running(current, current) {
+            let baseline = match crate::proof::without_running(current, current) {
                 Some(unchecked) => Err(unchecked),
                 None => {
                     (self.say)(&format!("  {}", proof_cost(current, current, terms).join(" ")));

@@ -4,7 +4,7 @@ use chrono::{Datelike, NaiveDate};
 use itertools::Itertools;
 
 use super::{Column, Table, partition};
-use crate::sql::quote;
+use crate::syntax::quote;
 
 /// The ways in which one column spells a day, a month or a year.
 pub const PATTERNS: [&str; 6] = ["yyyy-MM-dd", "yyyyMMdd", "yyyy/MM/dd", "yyyy-MM", "yyyyMM", "yyyy"];

@@ -97,11 +97,11 @@ impl Column {
     pub fn declaration(&self) -> String {
         let plain = |text: &str| text.replace(|c: char| !c.is_alphanumeric() && !"_<>(), ".contains(c), "");
         let part = |part: &str| match part.rsplit_once(':') {
-            Some((field, rest)) => format!("{}:{}", crate::sql::quote::name(field.trim()), plain(rest)),
+            Some((field, rest)) => format!("{}:{}", crate::syntax::quote::name(field.trim()), plain(rest)),
             None => plain(part),
         };
         let data_type: String = self.data_type.split_inclusive(['<', ',']).map(part).collect();
-        format!("{} {data_type}", crate::sql::quote::name(&self.name))
+        format!("{} {data_type}", crate::syntax::quote::name(&self.name))
     }
 
     pub fn is_integer(&self) -> bool {

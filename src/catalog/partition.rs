@@ -4,7 +4,7 @@ use itertools::Itertools;
 use percent_encoding::percent_decode_str;
 
 use super::Table;
-use crate::sql::quote;
+use crate::syntax::quote;
 
 pub const NULL_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 

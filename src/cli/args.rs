@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::case::run::Method;
 use crate::config::Size;
+use crate::evidence::run::Method;
 use crate::rules::Severity;
 use crate::sandbox::Auth;
 
@@ -162,7 +162,7 @@ pub struct Saving {
     #[arg(long, value_name = "FILE")]
     pub save_case: Option<PathBuf>,
     #[command(flatten)]
-    pub export: crate::export::Export,
+    pub export: crate::share::Export,
 }
 
 #[derive(Args)]

@@ -9,14 +9,14 @@ use serde_json::Value;
 use super::args::{Check, CheckFormat};
 use super::connection::Source;
 use super::{FAILURE, FINDINGS, cancel_on_signals, note, print, print_json};
-use crate::case::Case;
-use crate::case::session::{EDITED, Session};
-use crate::collect::{Collector, Problem, is_fatal, measurable, run_cost, run_warning};
 use crate::config::Config;
+use crate::evidence::Case;
+use crate::evidence::session::{EDITED, Session};
+use crate::hive::{Collector, Problem, is_fatal, measurable, run_cost, run_warning};
 use crate::report::document::{self, Style};
 use crate::report::{self, Checked, baseline};
 use crate::rules::{self, Analysis, Severity};
-use crate::sql::script::Script;
+use crate::syntax::script::Script;
 
 pub async fn run(args: &Check, config: &Config) -> Result<u8> {
     args.saving.check()?;

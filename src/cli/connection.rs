@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 use hiveserver2_thrift::JdbcUrl;
 
 use super::args::{Connection, Input, Limits, Saving};
-use crate::case::session::Session;
-use crate::collect::Target;
 use crate::config::Config;
-use crate::sql::classify::Class;
-use crate::sql::script::Script;
-use crate::sql::variables::Variables;
+use crate::evidence::session::Session;
+use crate::hive::Target;
+use crate::syntax::classify::Class;
+use crate::syntax::script::Script;
+use crate::syntax::variables::Variables;
 use crate::{files, rules, text};
 
 const DEFAULT_MAX_PROBE_BYTES: u64 = 10 << 30;
@@ -35,7 +35,7 @@ impl Source {
 
     /// Catches output that was given in place of a script.
     pub fn ensure_sql(&self) -> Result<()> {
-        let is_output = Session::is_case_file(&self.text) || crate::saved::is_output(&self.text);
+        let is_output = Session::is_case_file(&self.text) || crate::evidence::saved::is_output(&self.text);
         ensure!(
             !is_output,
             "{} is saved output, not SQL; read it with `hivetune open` or `hivetune check --plan`",
@@ -48,7 +48,7 @@ impl Source {
 impl Saving {
     /// An error as it may be printed.
     pub fn shown(&self, error: anyhow::Error) -> anyhow::Error {
-        if self.export.redact { crate::collect::redacted(error) } else { error }
+        if self.export.redact { crate::hive::redacted(error) } else { error }
     }
 
     /// Prints a step of the work. Its words may quote the query.
@@ -103,7 +103,7 @@ impl Connection {
     }
 
     /// Carries on a colleague's case: its variables and database hold unless others are given.
-    pub fn adopt(&mut self, case: &crate::case::Case) {
+    pub fn adopt(&mut self, case: &crate::evidence::Case) {
         let variables = case
             .variables
             .iter()

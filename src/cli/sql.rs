@@ -10,11 +10,11 @@ use unicode_width::UnicodeWidthStr;
 use super::args::{self, Input, RowFormat};
 use super::connection::variables;
 use super::{cancel_on_signals, print, print_json, print_to_reader};
-use crate::collect::Problem;
 use crate::config::Config;
-use crate::sql::classify::is_read_only;
-use crate::sql::script::Script;
-use crate::sql::token::blank_comments;
+use crate::hive::Problem;
+use crate::syntax::classify::is_read_only;
+use crate::syntax::script::Script;
+use crate::syntax::token::blank_comments;
 use crate::text;
 
 pub async fn run(args: args::Sql, config: &Config) -> Result<u8> {
@@ -26,7 +26,7 @@ pub async fn run(args: args::Sql, config: &Config) -> Result<u8> {
         crate::debug_log::withhold_secrets_of(&source.text, &known);
         let script = Script::as_written(&source.text, &known);
         for written in script.statements.into_iter().filter(|statement| !statement.sql.text.starts_with('!')) {
-            let (line, _) = crate::sql::position(&source.text, written.span.start);
+            let (line, _) = crate::syntax::position(&source.text, written.span.start);
             ensure!(
                 !read_only || is_read_only(&written.sql.text),
                 "{}: line {}: this may write, and the connection is read-only; nothing was run",

@@ -4,9 +4,9 @@ use anyhow::{Context, Result};
 
 use super::args::{self, Format, Input};
 use super::{FAILURE, FINDINGS, cancel_on_signals, check, note, print, print_json};
-use crate::case::Case;
-use crate::collect::Collector;
 use crate::config::Config;
+use crate::evidence::Case;
+use crate::hive::Collector;
 use crate::layout::{self, Layout, Workload};
 use crate::{files, report, rules};
 

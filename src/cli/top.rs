@@ -4,12 +4,12 @@ use anyhow::{Context, Result};
 
 use super::args::{self, Format, Saving};
 use super::{FAILURE, cancel_on_signals, print, print_json, workbench};
-use crate::activity::judge;
 use crate::config::Config;
+use crate::evidence::activity::judge;
+use crate::hive::watch::Watcher;
 use crate::report;
 use crate::tui::top::Top;
 use crate::tui::{self, Theme};
-use crate::watch::Watcher;
 
 pub async fn run(mut args: args::Top, config: &Config) -> Result<u8> {
     let (url, read_only) = args.connection.resolve(config)?;
@@ -33,7 +33,7 @@ pub async fn run(mut args: args::Top, config: &Config) -> Result<u8> {
     while let Some(chosen) = Top::new(url.address(), read_only, theme()?).run(Watcher::new(&url, &args.web_ui)).await? {
         let mut start = workbench::start(&args.theme, &Default::default(), &Saving::default(), config)?;
         start.session.draft =
-            format!("USE {};\n{}\n", crate::sql::quote::name(&chosen.database), crate::text::printable(&chosen.sql));
+            format!("USE {};\n{}\n", crate::syntax::quote::name(&chosen.database), crate::text::printable(&chosen.sql));
         start.notice = Some(
             "Its owner's database and settings are unknown, so this plan may not be the one that runs.".to_owned(),
         );

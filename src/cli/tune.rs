@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::args::{Format, Tune};
 use super::{FINDINGS, cancel_on_signals, print, print_json};
-use crate::case::session::Session;
-use crate::collect::{Collector, Problem, is_cancel};
 use crate::config::Config;
+use crate::evidence::session::Session;
+use crate::hive::{Collector, Problem, is_cancel};
 use crate::report::tuning::Tuning;
-use crate::sql::script::Script;
+use crate::syntax::script::Script;
 use crate::tuner::Tuner;
 use crate::{files, text};
 
@@ -80,7 +80,7 @@ fn deliver(tuning: &Tuning, args: &Tune) -> Result<()> {
         Format::Text => print(&format!(
             "{}\n{}",
             tuning.text().lines().map(|line| format!("-- {line}").trim_end().to_owned() + "\n").collect::<String>(),
-            crate::sql::quote::printable_script(&tuning.script)
+            crate::syntax::quote::printable_script(&tuning.script)
         ))?,
     }
     saved?;

@@ -7,11 +7,12 @@ use anyhow::{Result, ensure};
 use super::args::{Format, Verify};
 use super::connection::Source;
 use super::{FAILURE, FINDINGS, cancel_on_signals, note, print, print_json};
-use crate::collect::{Collector, Problem, Terms, is_fatal, proof_cost};
 use crate::config::Config;
-use crate::proof::{Proof, scripts};
+use crate::evidence::proof::Proof;
+use crate::hive::{Collector, Problem, Terms, is_fatal, proof_cost};
+use crate::proof::scripts;
 use crate::report::verification::Verification;
-use crate::sql::script::Script;
+use crate::syntax::script::Script;
 
 pub async fn run(args: Verify, config: &Config) -> Result<u8> {
     let sources = [Source::read(&args.old)?, Source::read(&args.new)?];
@@ -72,7 +73,7 @@ async fn prove(collector: &mut Collector, sources: &[Source; 2], query: usize, t
         planned.map_err(|error| Problem::in_source(error, &source.name, &source.text))
     };
     let (before, after) = (plan(&sources[0]).await?, plan(&sources[1]).await?);
-    if Proof::without_running(&before, &after).is_none() {
+    if crate::proof::without_running(&before, &after).is_none() {
         note(&proof_cost(&before, &after, terms).join("\n"));
     }
     collector.prove(&before, &after, terms, &mut drop).await

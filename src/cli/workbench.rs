@@ -6,11 +6,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::args::{self, Connection, Limits, Saving};
 use super::note;
-use crate::case::session::Session;
 use crate::config::Config;
+use crate::evidence::saved;
+use crate::evidence::session::Session;
+use crate::files;
 use crate::sandbox::{self, Sandbox, sample};
 use crate::tui::{self, Start, Theme};
-use crate::{files, saved};
 
 pub fn start(theme: &Option<String>, limits: &Limits, saving: &Saving, config: &Config) -> Result<Start> {
     tui::require_terminal()?;

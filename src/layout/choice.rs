@@ -6,11 +6,11 @@ use serde::Serialize;
 
 use super::Workload;
 use super::workload::{Demand, Subject, Wanted};
-use crate::case::Read;
 use crate::catalog::calendar;
+use crate::evidence::Read;
 use crate::rules::Day;
-use crate::sql::quote;
-use crate::sql::token::significant;
+use crate::syntax::quote;
+use crate::syntax::token::significant;
 
 /// Past this the metastore, and each compile, slow down.
 const MOST_PARTITIONS: u64 = 10_000;

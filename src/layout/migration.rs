@@ -5,8 +5,8 @@ use itertools::Itertools;
 
 use super::choice::{Choice, Extent, Grain, Part};
 use crate::catalog::{Column, Table, calendar, partition};
-use crate::sql::quote;
-use crate::sql::token::is_word;
+use crate::syntax::quote;
+use crate::syntax::token::is_word;
 use crate::text;
 
 const BATCH_BYTES: u64 = 1 << 40;

@@ -13,10 +13,10 @@ use itertools::Itertools;
 use serde::Serialize;
 pub use workload::{Demand, Subject};
 
-use crate::case::Case;
-use crate::case::probe::{Coverage, Probe};
 use crate::catalog::calendar::{self, Calendar};
 use crate::catalog::{MANY_FILES, Table};
+use crate::evidence::Case;
+use crate::evidence::probe::{Coverage, Probe};
 
 pub const DEFAULT_TARGET_BYTES: u64 = 1 << 30;
 
@@ -96,7 +96,7 @@ impl<'a> Workload<'a> {
     }
 
     fn probe(&self, subject: &Subject) -> Probe {
-        let (name, table) = (crate::sql::quote::name(&subject.column), self.table.name.clone());
+        let (name, table) = (crate::syntax::quote::name(&subject.column), self.table.name.clone());
         match &subject.time {
             Some(time) => Probe {
                 purpose: format!("the range of {name}"),

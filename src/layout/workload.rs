@@ -4,15 +4,15 @@ use chrono::{Datelike, Months, NaiveDate};
 use itertools::Itertools;
 
 use super::choice::Part;
-use crate::case::Case;
 use crate::catalog::{Table, calendar};
+use crate::evidence::Case;
+use crate::query::reshape::{has_alias, spell_out_stars};
+use crate::query::{Filter, Role};
 use crate::rules::{self, Context, Day};
-use crate::sql::ast::{Expr, Kind};
-use crate::sql::edit::Edit;
-use crate::sql::model::{Filter, Role};
-use crate::sql::quote;
-use crate::sql::reshape::{has_alias, spell_out_stars};
-use crate::sql::token::significant;
+use crate::syntax::ast::{Expr, Kind};
+use crate::syntax::edit::Edit;
+use crate::syntax::quote;
+use crate::syntax::token::significant;
 
 /// A filtered column.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]

@@ -4,9 +4,9 @@ use itertools::Itertools;
 
 use super::names::Names;
 use super::{Operator, Plan};
-use crate::sql::ast::{Expr, Relation};
-use crate::sql::model::{Model, Texts};
-use crate::sql::token::spelled;
+use crate::query::{Model, Texts};
+use crate::syntax::ast::{Expr, Relation};
+use crate::syntax::token::spelled;
 
 /// The attribute that we give a table function's operator.
 pub(super) const ALIASES: &str = "column aliases";

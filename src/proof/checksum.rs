@@ -99,7 +99,7 @@ pub fn rows_in(buckets: &[String], select: &str, output: &Output) -> String {
         "SELECT {} FROM hivetune_result WHERE substr({}, 1, 3) IN ({})",
         result.names.join(", "),
         hashed(exact.map(|(column, name)| spelled(column, name))),
-        buckets.iter().map(|bucket| crate::sql::quote::string(bucket)).join(", "),
+        buckets.iter().map(|bucket| crate::syntax::quote::string(bucket)).join(", "),
     ))
 }
 

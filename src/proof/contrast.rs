@@ -6,8 +6,8 @@ use itertools::{EitherOrBoth, Itertools};
 use serde::Serialize;
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use super::Proof;
-use crate::case::Case;
+use crate::evidence::Case;
+use crate::evidence::proof::Proof;
 use crate::plan::{Plan, outline};
 use crate::text;
 

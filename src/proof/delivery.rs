@@ -1,9 +1,9 @@
 //! Where a statement puts its rows, which no run of its SELECT shows.
 
-use crate::case::Case;
-use crate::sql::ast::Branch;
-use crate::sql::parse;
-use crate::sql::token::spelled;
+use crate::evidence::Case;
+use crate::syntax::ast::Branch;
+use crate::syntax::parse;
+use crate::syntax::token::spelled;
 
 pub fn difference(before: &Case, after: &Case) -> Option<String> {
     (targets(before) != targets(after)).then(|| "where or how the rows are written differs".to_owned())

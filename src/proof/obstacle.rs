@@ -1,9 +1,9 @@
 //! Why running two versions of a query would prove nothing.
 
 use super::repeatable;
-use crate::case::Case;
-use crate::sql::classify::may_change;
-use crate::sql::position;
+use crate::evidence::Case;
+use crate::syntax::classify::may_change;
+use crate::syntax::position;
 
 /// What a trial sets for itself. A cached result would take no time, and the counters come with the log.
 pub const PINNED_SETTINGS: [&str; 4] = [

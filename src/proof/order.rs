@@ -5,12 +5,12 @@
 
 use itertools::Itertools;
 
-use crate::case::Case;
-use crate::sql::ast::{Clause, Expr, Kind, Query, Term};
-use crate::sql::edit::{self, Edit};
-use crate::sql::model::{Block, Model, Texts};
-use crate::sql::token::{significant, spelled};
-use crate::sql::{Span, parse};
+use crate::evidence::Case;
+use crate::query::{Block, Model, Texts};
+use crate::syntax::ast::{Clause, Expr, Kind, Query, Term};
+use crate::syntax::edit::{self, Edit};
+use crate::syntax::token::{significant, spelled};
+use crate::syntax::{Span, parse};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub enum Order {

@@ -4,14 +4,14 @@ use std::fmt;
 
 use itertools::Itertools;
 
-use crate::case::Case;
+use crate::evidence::Case;
 use crate::plan::Kind as Operator;
-use crate::sql::ast::{Expr, Kind, RANDOM_FUNCTIONS};
-use crate::sql::edit::{self, Edit};
-use crate::sql::functions::calls;
-use crate::sql::model::{Block, Model, Texts};
-use crate::sql::token::{Token, significant, squeeze};
-use crate::sql::{Span, parse, quote};
+use crate::query::{Block, Model, Texts};
+use crate::syntax::ast::{Expr, Kind, RANDOM_FUNCTIONS};
+use crate::syntax::edit::{self, Edit};
+use crate::syntax::functions::calls;
+use crate::syntax::token::{Token, significant, squeeze};
+use crate::syntax::{Span, parse, quote};
 
 const ORDER_DEPENDENT: [&str; 13] = [
     "row_number",

@@ -2,9 +2,9 @@
 
 use itertools::Itertools;
 
-use crate::sql::classify::Class;
-use crate::sql::script::{Script, Statement};
-use crate::sql::token::squeeze;
+use crate::syntax::classify::Class;
+use crate::syntax::script::{Script, Statement};
+use crate::syntax::token::squeeze;
 
 /// The numbers of the queries to run, or why the scripts can't be compared.
 ///

@@ -2,11 +2,11 @@
 
 use itertools::Itertools;
 
-use crate::case::{Case, Read};
 use crate::catalog::partition;
-use crate::sql::edit;
-use crate::sql::model::{Model, Texts};
-use crate::sql::reshape::wrap_source;
+use crate::evidence::{Case, Read};
+use crate::query::reshape::wrap_source;
+use crate::query::{Model, Texts};
+use crate::syntax::edit;
 use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use crate::catalog::Column;
-use crate::sql::quote;
-use crate::sql::token::{Token, significant};
+use crate::syntax::quote;
+use crate::syntax::token::{Token, significant};
 
 const TYPES_MARK: &str = "hivetune_type";
 

@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::activity::{Judged, Record, Snapshot};
-use crate::sql::token::squeeze;
+use crate::evidence::activity::{Judged, Record, Snapshot};
+use crate::syntax::token::squeeze;
 use crate::text;
 
 pub const HEADING: &str = "VERDICT            USER              AGE  STATE     QUERY";

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Checked, text as words};
-use crate::case::session::Session;
+use crate::evidence::session::Session;
 use crate::proof::contrast;
 use crate::text::{self, grouped, percent};
 

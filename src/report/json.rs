@@ -4,15 +4,15 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::Checked;
-use crate::case::Case;
-use crate::case::hot_keys::HotKeys;
-use crate::case::probe::Coverage;
-use crate::case::session::Session;
 use crate::catalog::{Column, Table};
+use crate::evidence::Case;
+use crate::evidence::hot_keys::HotKeys;
+use crate::evidence::probe::Coverage;
+use crate::evidence::proof::Proof;
+use crate::evidence::session::Session;
 use crate::plan::{Plan, outline};
-use crate::proof::Proof;
 use crate::rules::{Finding, Fix};
-use crate::sql::position;
+use crate::syntax::position;
 
 pub fn check(checked: &[Checked], session: &Session, errors: &[String]) -> Value {
     let tables = checked.iter().flat_map(|checked| checked.case.tables.values()).unique_by(|table| &table.name);
@@ -56,7 +56,7 @@ fn query(checked @ Checked { source, case, analysis }: &Checked) -> Value {
         "number": case.query + 1,
         "line": checked.case.line(),
         "cost": checked.cost(),
-        "parsed": case.statement().map(|statement| crate::sql::parse::statement(&statement.sql.text).is_ok()),
+        "parsed": case.statement().map(|statement| crate::syntax::parse::statement(&statement.sql.text).is_ok()),
         "sql": case.statement().map(|statement| statement.span.of(&case.script)),
         "plan": plan(case.best_plan()),
         "scans": scans.collect_vec(),
@@ -151,7 +151,7 @@ pub(super) fn table(table: &Table) -> Value {
             (Value::Null, stats.distinct.into());
     }
     json!({
-        "name": Some(&table.name).filter(|name| !name.starts_with(crate::saved::UNNAMED)), "type": table.table_type, "format": table.format(), "columns": columns(&table.columns),
+        "name": Some(&table.name).filter(|name| !name.starts_with(crate::evidence::saved::UNNAMED)), "type": table.table_type, "format": table.format(), "columns": columns(&table.columns),
         "partition_columns": columns(&table.partition_columns), "parameters": table.storage.parameters, "column_statistics": statistics,
     })
 }

@@ -14,8 +14,8 @@ mod workload;
 
 use std::sync::Arc;
 
-use crate::case::Case;
-use crate::case::session::{Revision, Session};
+use crate::evidence::Case;
+use crate::evidence::session::{Revision, Session};
 use crate::rules::Analysis;
 
 pub const WIDTH: usize = 100;

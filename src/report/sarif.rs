@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::Checked;
 use super::baseline::Regression;
 use crate::rules::{RULES, Severity};
-use crate::sql::position;
+use crate::syntax::position;
 
 const IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use similar::TextDiff;
 
 use super::paragraph;
-use crate::case::{Case, Read};
 use crate::catalog::{Storage, Table};
+use crate::evidence::{Case, Read};
 use crate::layout::Layout;
 use crate::rules::Finding;
 use crate::text::{bytes, compact, counted, grouped, pad, percent};

@@ -7,14 +7,14 @@ use similar::TextDiff;
 
 use super::workload::{self, Cause};
 use super::{Checked, WIDTH, paragraph};
-use crate::case::Case;
-use crate::case::run::Run;
-use crate::case::session::Session;
 use crate::catalog::{ColumnStats, Table};
+use crate::evidence::Case;
+use crate::evidence::run::Run;
+use crate::evidence::session::Session;
 use crate::plan::estimate::{Misestimate, first_misestimates};
 use crate::plan::{Kind, Plan, Vertex, outline};
 use crate::rules::{Finding, Fix};
-use crate::sql::position;
+use crate::syntax::position;
 use crate::text::{bytes, compact, counted, grouped, listed, pad, percent, seconds};
 
 const MOST_STATEMENTS: usize = 6;

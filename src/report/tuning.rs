@@ -5,8 +5,9 @@ use serde_json::{Value, json};
 
 use super::json::proof;
 use super::{WIDTH, paragraph};
-use crate::case::Case;
-use crate::proof::{Proof, contrast};
+use crate::evidence::Case;
+use crate::evidence::proof::Proof;
+use crate::proof::contrast;
 use crate::rules::{Finding, Fix};
 use crate::text;
 

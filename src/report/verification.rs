@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::proof::Proof;
-use crate::proof::timing::Timing;
+use crate::evidence::proof::Proof;
+use crate::evidence::timing::Timing;
 use crate::text;
 
 pub struct Verification {

@@ -1,7 +1,7 @@
 use super::small_files::FILE_COST;
 use super::upkeep::{allow_compaction, compact};
 use super::{Context, Finding, Findings, Rule, Severity};
-use crate::case::Read;
+use crate::evidence::Read;
 use crate::text;
 
 pub const RULE: Rule = Rule {

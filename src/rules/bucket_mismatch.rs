@@ -3,7 +3,7 @@ use itertools::Itertools;
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::catalog::Table;
 use crate::plan::Operator;
-use crate::sql::quote;
+use crate::syntax::quote;
 
 pub const RULE: Rule = Rule {
     name: "bucket-mismatch",

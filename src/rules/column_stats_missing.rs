@@ -1,10 +1,10 @@
 use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::Read;
 use crate::catalog::{Column, Storage};
+use crate::evidence::Read;
 use crate::plan::Kind;
-use crate::sql::token::significant;
+use crate::syntax::token::significant;
 use crate::text;
 
 pub const RULE: Rule = Rule {

@@ -4,18 +4,18 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 
 use super::{Finding, Severity};
-use crate::case::hot_keys::{HotKeys, KeyProbe};
-use crate::case::probe::{Probe, ProbeResult};
-use crate::case::{Case, Read};
 use crate::catalog::calendar::Calendar;
 use crate::catalog::{Column, Table};
+use crate::evidence::hot_keys::{HotKeys, KeyProbe};
+use crate::evidence::probe::{Probe, ProbeResult};
+use crate::evidence::{Case, Read};
 use crate::plan::names::Names;
 use crate::plan::{Kind, Operator, Plan};
 use crate::proof::repeatable;
-use crate::sql::Span;
-use crate::sql::ast::{Expr, Tree};
-use crate::sql::model::{Key, Model};
-use crate::sql::script::{Script, Statement};
+use crate::query::{Key, Model};
+use crate::syntax::Span;
+use crate::syntax::ast::{Expr, Tree};
+use crate::syntax::script::{Script, Statement};
 
 pub struct Context<'a> {
     pub case: &'a Case,
@@ -136,7 +136,7 @@ impl<'a> Context<'a> {
     pub fn base_column(&self, block: usize, expr: &Expr) -> Option<(usize, &'a Column)> {
         let [traced] =
             <[_; 1]>::try_from(self.model.trace(block, expr.unwrapped())).ok().filter(|[only]| !only.partial)?;
-        Some((traced.scan, self.table_of(traced.scan)?.column(&crate::sql::quote::bare(&traced.sql))?))
+        Some((traced.scan, self.table_of(traced.scan)?.column(&crate::syntax::quote::bare(&traced.sql))?))
     }
 
     /// The columns of a table that the plan reads, partition columns aside. With no plan, all of them.

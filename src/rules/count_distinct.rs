@@ -2,10 +2,10 @@ use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::plan::Kind;
-use crate::sql::ast::Expr;
-use crate::sql::edit::Edit;
-use crate::sql::lift::Lift;
-use crate::sql::reshape::break_like;
+use crate::query::lift::Lift;
+use crate::query::reshape::break_like;
+use crate::syntax::ast::Expr;
+use crate::syntax::edit::Edit;
 use crate::text;
 
 pub const RULE: Rule = Rule {

@@ -1,7 +1,7 @@
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::Read;
-use crate::case::probe::{Coverage, Probe};
 use crate::catalog::partition;
+use crate::evidence::Read;
+use crate::evidence::probe::{Coverage, Probe};
 use crate::plan::Kind;
 use crate::text;
 

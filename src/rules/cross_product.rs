@@ -2,11 +2,11 @@ use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::plan::{Kind, Operator, Plan};
-use crate::sql::Span;
-use crate::sql::ast::{self, Expr, Join};
-use crate::sql::edit::Edit;
-use crate::sql::lift::Lift;
-use crate::sql::reshape::break_like;
+use crate::query::lift::Lift;
+use crate::query::reshape::break_like;
+use crate::syntax::Span;
+use crate::syntax::ast::{self, Expr, Join};
+use crate::syntax::edit::Edit;
 use crate::text;
 
 pub const RULE: Rule = Rule {

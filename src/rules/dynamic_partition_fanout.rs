@@ -2,13 +2,13 @@ use itertools::Itertools;
 
 use super::upkeep::MERGE_SETTINGS;
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::probe::{Coverage, Probe};
 use crate::catalog::Table;
+use crate::evidence::probe::{Coverage, Probe};
 use crate::plan::Kind;
-use crate::sql::ast::{self, Branch, Term};
-use crate::sql::edit::Edit;
-use crate::sql::quote;
-use crate::sql::reshape::break_like;
+use crate::query::reshape::break_like;
+use crate::syntax::ast::{self, Branch, Term};
+use crate::syntax::edit::Edit;
+use crate::syntax::quote;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -45,8 +45,9 @@ fn findings(context: &Context, branch: &Branch) -> Option<Vec<Finding>> {
         .map(|part| part.scan)
         .filter(|&scan| traced.len() == dynamic && traced.iter().all(|part| part.scan == scan && !part.partial));
     let source = scan.and_then(|scan| context.case.read_of(&context.model.scans[scan].table));
-    let aligned = source
-        .filter(|read| traced.iter().all(|part| read.table.is_partition_column(&crate::sql::quote::bare(&part.sql))));
+    let aligned = source.filter(|read| {
+        traced.iter().all(|part| read.table.is_partition_column(&crate::syntax::quote::bare(&part.sql)))
+    });
     let count = match (&aligned, scan) {
         (Some(read), _) if read.table.partition_columns.len() == dynamic => read.partitions_read(),
         (_, Some(scan)) => {
@@ -165,7 +166,7 @@ fn distribute(context: &Context, branch: &Branch, index: usize, first: usize) ->
             block.select.items.iter().rev().nth(back).filter(|item| !matches!(item.expr.kind, ast::Kind::Star(_)));
         let name = match item.filter(|item| item.alias.is_none() && item.expr.column().is_none()) {
             Some(item) => {
-                let name = crate::sql::reshape::fresh_name(block.text, &format!("part{back}"));
+                let name = crate::query::reshape::fresh_name(block.text, &format!("part{back}"));
                 edits.push(Edit::insert(item.span.end, format!(" AS {name}")));
                 name
             }

@@ -1,19 +1,11 @@
 //! What a rule reports, and what it offers.
 
+use crate::evidence::Severity;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use crate::case::probe::{Coverage, Probe};
-use crate::sql::Span;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Severity {
-    Info,
-    Low,
-    Medium,
-    High,
-}
+use crate::evidence::probe::{Coverage, Probe};
+use crate::syntax::Span;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -85,17 +77,6 @@ pub struct Condition {
     pub probe: Probe,
     /// The rows on which the fact was seen to hold. `None` until the probe has run.
     pub held_on: Option<Coverage>,
-}
-
-impl Severity {
-    pub fn label(self) -> &'static str {
-        match self {
-            Severity::Info => "INFO",
-            Severity::Low => "LOW",
-            Severity::Medium => "MED",
-            Severity::High => "HIGH",
-        }
-    }
 }
 
 impl Safety {

@@ -1,7 +1,7 @@
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::plan::{Kind, outline};
-use crate::sql::Span;
-use crate::sql::edit::Edit;
+use crate::syntax::Span;
+use crate::syntax::edit::Edit;
 use crate::text;
 
 pub const RULE: Rule = Rule {

@@ -3,8 +3,8 @@ use super::join_skew::weigh;
 use super::{Context, Finding, Findings, Fix, Rule, Safety};
 use crate::plan::Kind;
 use crate::plan::names::without_types;
-use crate::sql::ast::Expr;
-use crate::sql::model::{Key, Role};
+use crate::query::{Key, Role};
+use crate::syntax::ast::Expr;
 use crate::text;
 
 pub const RULE: Rule = Rule {

@@ -1,8 +1,8 @@
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::plan::Kind;
-use crate::sql::Span;
-use crate::sql::edit::{self, Edit};
-use crate::sql::script::Statement;
+use crate::syntax::Span;
+use crate::syntax::edit::{self, Edit};
+use crate::syntax::script::Statement;
 
 pub const RULE: Rule = Rule {
     name: "harmful-setting",

@@ -2,8 +2,8 @@
 
 use super::{Context, Fix, Safety};
 use crate::proof::repeatable;
-use crate::sql::ast::{Expr, Kind};
-use crate::sql::script::Script;
+use crate::syntax::ast::{Expr, Kind};
+use crate::syntax::script::Script;
 
 /// Under these, Hive computes avg() of a bigint from a bigint sum, which wraps around past 9.2e18.
 const SUMMING_AVERAGES: [&str; 2] = ["hive.cbo.enable", "hive.vectorized.execution."];

@@ -2,8 +2,8 @@ use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::plan::Operator;
-use crate::sql::model::{Key, Role};
-use crate::sql::token::significant;
+use crate::query::{Key, Role};
+use crate::syntax::token::significant;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -63,7 +63,7 @@ fn written_keys<'a>(context: &Context<'a>, join: &Operator, names: &[String; 2])
     let on_side = |key: &Key, side: usize| {
         let words = |text: &str| {
             significant(text)
-                .map(|token| crate::sql::quote::bare(token.text))
+                .map(|token| crate::syntax::quote::bare(token.text))
                 .filter(|word| word != ",")
                 .sorted()
                 .collect_vec()
@@ -83,7 +83,7 @@ fn written_keys<'a>(context: &Context<'a>, join: &Operator, names: &[String; 2])
 /// Each side's 20th most frequent value is a floor for its top ones; the lesser side is what multiplies.
 fn by_probes(context: &Context, keys: [&Key; 2]) -> Option<(f64, String)> {
     let [left, right] = [context.hot_keys(keys[0])?, context.hot_keys(keys[1])?];
-    let joinable = |keys: &crate::case::hot_keys::HotKeys| {
+    let joinable = |keys: &crate::evidence::hot_keys::HotKeys| {
         keys.values.iter().filter(|value| value.parts.iter().all(Option::is_some)).cloned().collect_vec()
     };
     let (left_values, right_values) = (joinable(&left), joinable(&right));
@@ -122,7 +122,7 @@ fn by_statistics(context: &Context, keys: [&Key; 2]) -> Option<(f64, String)> {
         let table = context
             .table_of(key.scan)
             .filter(|table| !table.is_partitioned() && context.model.filters_on(key.scan).next().is_none())?;
-        let stats = table.column_stats.get(&crate::sql::quote::bare(key.parts.iter().exactly_one().ok()?))?;
+        let stats = table.column_stats.get(&crate::syntax::quote::bare(key.parts.iter().exactly_one().ok()?))?;
         let rows = table.storage.rows()?.saturating_sub(stats.nulls.unwrap_or(0));
         Some((rows as f64 / stats.distinct.filter(|&distinct| distinct > 0)? as f64, &table.name))
     };

@@ -1,12 +1,12 @@
 use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::hot_keys::{HotKeys, HotValue};
-use crate::sql::ast::{Join, Kind};
-use crate::sql::model::{Key, Role};
-use crate::sql::quote;
-use crate::sql::reshape::{and_also, fresh_name, has_lateral_view, spell_out_stars, wrap_source};
-use crate::sql::token::{significant, squeeze};
+use crate::evidence::hot_keys::{HotKeys, HotValue};
+use crate::query::reshape::{and_also, fresh_name, has_lateral_view, spell_out_stars, wrap_source};
+use crate::query::{Key, Role};
+use crate::syntax::ast::{Join, Kind};
+use crate::syntax::quote;
+use crate::syntax::token::{significant, squeeze};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -25,7 +25,7 @@ const SALTS: usize = 16;
 
 fn check(context: &Context) -> Findings {
     if context.model.blocks.is_empty() {
-        let probed = crate::case::hot_keys::probes(context.case, context.model)
+        let probed = crate::evidence::hot_keys::probes(context.case, context.model)
             .into_iter()
             .filter_map(|key| key.result(context.case));
         return probed.filter_map(|keys| finding(context, &keys, None)).collect();
@@ -169,7 +169,7 @@ fn salt(context: &Context, key: &Key, hot: &[&HotValue]) -> Option<String> {
 }
 
 /// Columns that the query reads anyway, so the salt adds no IO; else the source's first.
-fn spreading_columns<'a>(block: &'a crate::sql::model::Block, source: usize, key: &str) -> Vec<&'a String> {
+fn spreading_columns<'a>(block: &'a crate::query::Block, source: usize, key: &str) -> Vec<&'a String> {
     let columns = &block.inputs[source].columns;
     let used = block.select.exprs().filter_map(|expr| match &expr.kind {
         Kind::Name(parts) => {

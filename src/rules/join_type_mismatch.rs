@@ -1,9 +1,9 @@
 use super::{Condition, Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::probe::Probe;
 use crate::catalog::Column;
-use crate::sql::ast::Expr;
-use crate::sql::edit::Edit;
-use crate::sql::quote;
+use crate::evidence::probe::Probe;
+use crate::syntax::ast::Expr;
+use crate::syntax::edit::Edit;
+use crate::syntax::quote;
 
 pub const RULE: Rule = Rule {
     name: "join-type-mismatch",

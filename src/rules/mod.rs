@@ -47,18 +47,19 @@ mod upkeep;
 
 use std::cmp::Reverse;
 
+pub use crate::evidence::Severity;
 pub use context::Context;
-pub use finding::{Condition, Finding, Findings, Fix, Safety, Severity};
+pub use finding::{Condition, Finding, Findings, Fix, Safety};
 use itertools::Itertools;
 pub use time_range::Day;
 
-use crate::case::Case;
-use crate::case::hot_keys::{self, HotKeys};
-use crate::case::probe::Probe;
 use crate::catalog::calendar::Calendar;
+use crate::evidence::Case;
+use crate::evidence::hot_keys::{self, HotKeys};
+use crate::evidence::probe::Probe;
 use crate::plan::names::Names;
-use crate::sql::model::{Model, Texts};
-use crate::sql::token::{Kind, tokens};
+use crate::query::{Model, Texts};
+use crate::syntax::token::{Kind, tokens};
 
 pub const DEFAULT_MIN_BYTES: u64 = 8 << 20;
 
@@ -183,7 +184,7 @@ fn analyse_within(context: &Context, options: &Options) -> Analysis {
     }
 }
 
-fn restored(withheld: &crate::case::redact::Withheld) -> Option<Finding> {
+fn restored(withheld: &crate::evidence::Withheld) -> Option<Finding> {
     let rule = Rule::named(&withheld.rule)?;
     let message = withheld.table.iter().map(String::as_str).chain([rule.summary.trim_end_matches('.')]).join(": ");
     let finding =

@@ -1,8 +1,8 @@
 use super::upkeep::rewrite;
 use super::{Context, Finding, Findings, Rule, Severity, swap};
-use crate::case::Read;
+use crate::evidence::Read;
 use crate::plan::Kind;
-use crate::sql::quote;
+use crate::syntax::quote;
 use crate::text;
 
 pub const RULE: Rule = Rule {

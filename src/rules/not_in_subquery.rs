@@ -1,12 +1,12 @@
 use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::probe::{Coverage, Probe};
-use crate::sql::ast::{Expr, Kind, Query};
-use crate::sql::edit::{self, Edit};
-use crate::sql::model::Block;
-use crate::sql::reshape::{add_to_where, fresh_name};
-use crate::sql::{Span, quote};
+use crate::evidence::probe::{Coverage, Probe};
+use crate::query::Block;
+use crate::query::reshape::{add_to_where, fresh_name};
+use crate::syntax::ast::{Expr, Kind, Query};
+use crate::syntax::edit::{self, Edit};
+use crate::syntax::{Span, quote};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -37,7 +37,7 @@ fn finding(context: &Context, outer: usize, expr: &Expr) -> Option<Finding> {
     let mut traced = context.model.trace_output(inner, 0);
     traced.retain(|traced| !traced.partial);
     let filters = |scan| context.model.filters_on(scan);
-    let excluded = |traced: &crate::sql::model::Traced| {
+    let excluded = |traced: &crate::query::Traced| {
         !traced.past_outer_join
             && filters(traced.scan).any(|filter| {
                 filter.expr.rejects_null() && filter.columns().all(|column| quote::name(column) == traced.sql)

@@ -1,9 +1,9 @@
 use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::sql::ast::{Expr, Join};
-use crate::sql::reshape::{and_also, remove_conjuncts};
-use crate::sql::token::squeeze;
+use crate::query::reshape::{and_also, remove_conjuncts};
+use crate::syntax::ast::{Expr, Join};
+use crate::syntax::token::squeeze;
 use crate::text;
 
 pub const RULE: Rule = Rule {

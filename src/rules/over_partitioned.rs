@@ -1,6 +1,6 @@
 use super::small_files::FILE_COST;
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::Read;
+use crate::evidence::Read;
 use crate::text;
 
 pub const RULE: Rule = Rule {

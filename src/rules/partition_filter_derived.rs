@@ -3,12 +3,12 @@ use itertools::Itertools;
 
 use super::time_range::{Day, TimeRange};
 use super::{Condition, Context, Finding, Findings, Fix, Rule, Safety};
-use crate::case::Read;
-use crate::case::probe::{Probe, ProbeResult};
 use crate::catalog::Table;
 use crate::catalog::calendar::{Calendar, sorts_as_date};
-use crate::sql::model::Slot;
-use crate::sql::reshape::{and_after, prefix};
+use crate::evidence::Read;
+use crate::evidence::probe::{Probe, ProbeResult};
+use crate::query::Slot;
+use crate::query::reshape::{and_after, prefix};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -209,7 +209,7 @@ fn place(
         let columns = &block.inputs[filter.source].columns;
         (0..columns.len())
             .find(is_it)
-            .map(|column| prefix(block, filter.source) + &crate::sql::quote::name(&columns[column]))
+            .map(|column| prefix(block, filter.source) + &crate::syntax::quote::name(&columns[column]))
     };
     let in_where =
         |range: &&TimeRange| block.select.conjuncts().iter().any(|conjunct| conjunct.span == range.filter.span);

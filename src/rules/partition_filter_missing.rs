@@ -3,9 +3,9 @@ use itertools::Itertools;
 use super::partition_filter_derived::derive;
 use super::pruning::names_partition_column;
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::Read;
 use crate::catalog::partition;
-use crate::sql::quote;
+use crate::evidence::Read;
+use crate::syntax::quote;
 use crate::text;
 
 pub const RULE: Rule = Rule {

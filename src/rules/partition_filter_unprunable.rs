@@ -3,11 +3,11 @@ use itertools::Itertools;
 use super::pruning::has_subquery;
 use super::time_range::gives_a_date;
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::Read;
 use crate::catalog::calendar::{self, Calendar};
-use crate::sql::ast::{Expr, Kind};
-use crate::sql::edit::Edit;
-use crate::sql::token::squeeze;
+use crate::evidence::Read;
+use crate::syntax::ast::{Expr, Kind};
+use crate::syntax::edit::Edit;
+use crate::syntax::token::squeeze;
 use crate::text;
 
 pub const RULE: Rule = Rule {

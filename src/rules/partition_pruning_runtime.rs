@@ -2,10 +2,10 @@ use itertools::Itertools;
 
 use super::pruning::has_subquery;
 use super::{Condition, Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::probe::{Coverage, Probe};
 use crate::catalog::Column;
-use crate::sql::ast::{Expr, Join};
-use crate::sql::quote;
+use crate::evidence::probe::{Coverage, Probe};
+use crate::syntax::ast::{Expr, Join};
+use crate::syntax::quote;
 use crate::text;
 
 pub const RULE: Rule = Rule {

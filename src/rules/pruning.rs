@@ -7,12 +7,12 @@ use itertools::Itertools;
 use super::Context;
 use crate::catalog::{Catalog, Table};
 use crate::plan::Kind;
-use crate::sql::ast::{self, Expr};
-use crate::sql::model::{Model, Role, Traced};
-use crate::sql::token::significant;
+use crate::query::{Model, Role, Traced};
+use crate::syntax::ast::{self, Expr};
+use crate::syntax::token::significant;
 
 pub fn names_partition_column(table: &Table, sql: &str) -> bool {
-    significant(sql).any(|token| table.is_partition_column(&crate::sql::quote::bare(token.text)))
+    significant(sql).any(|token| table.is_partition_column(&crate::syntax::quote::bare(token.text)))
 }
 
 /// The scans whose partition columns an expression of a block mentions.

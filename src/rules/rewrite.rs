@@ -1,10 +1,10 @@
 //! Turns a rule's intent into small edits of the user's script.
 
 use super::{Context, Fix, Safety};
-use crate::sql::Span;
-use crate::sql::edit::{self, Edit};
-use crate::sql::reshape::{add_to_where, prefix, wrap_source};
-use crate::sql::token::{Kind, tokens};
+use crate::query::reshape::{add_to_where, prefix, wrap_source};
+use crate::syntax::Span;
+use crate::syntax::edit::{self, Edit};
+use crate::syntax::token::{Kind, tokens};
 
 impl<'a> Context<'a> {
     /// The script after edits whose spans are the statement's. `None` if one would cut a variable's value.

@@ -1,10 +1,10 @@
 use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Severity, swap};
-use crate::case::Read;
 use crate::catalog::{Column, Table, partition};
+use crate::evidence::Read;
 use crate::plan::Kind;
-use crate::sql::quote;
+use crate::syntax::quote;
 use crate::text;
 
 pub const RULE: Rule = Rule {

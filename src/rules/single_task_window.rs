@@ -3,9 +3,9 @@ use itertools::Itertools;
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
 use crate::plan::Kind;
 use crate::plan::names::without_types;
-use crate::sql::ast::{self, Expr};
-use crate::sql::edit::Edit;
-use crate::sql::reshape::{break_like, fresh_name, from_and_where, has_lateral_view, spell_out_stars};
+use crate::query::reshape::{break_like, fresh_name, from_and_where, has_lateral_view, spell_out_stars};
+use crate::syntax::ast::{self, Expr};
+use crate::syntax::edit::Edit;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -85,10 +85,11 @@ fn joined_aggregate(context: &Context, index: usize) -> Option<String> {
     let (alias, mut edits, mut totals) = (fresh_name(block.text, "totals"), spell_out_stars(block, 0)?, Vec::new());
     for (number, (_, call)) in items.iter().enumerate() {
         let name = fresh_name(block.text, &format!("total{}", number + 1));
-        let over = crate::sql::token::significant(call.span.of(block.text)).filter(|token| token.is("over")).last()?;
+        let over =
+            crate::syntax::token::significant(call.span.of(block.text)).filter(|token| token.is("over")).last()?;
         totals.push(format!(
             "{} AS {name}",
-            context.written(crate::sql::Span::new(call.span.start, call.span.start + over.span.start))?.trim_end()
+            context.written(crate::syntax::Span::new(call.span.start, call.span.start + over.span.start))?.trim_end()
         ));
         edits.push(Edit::replace(call.span, format!("{alias}.{name}")));
     }

@@ -1,7 +1,7 @@
 use super::upkeep::{MERGE_SETTINGS, allow_compaction, merge_files};
 use super::{Context, Finding, Findings, Rule, Severity};
-use crate::case::Read;
 use crate::catalog::{MANY_FILES, Storage};
+use crate::evidence::Read;
 use crate::text;
 
 pub const RULE: Rule = Rule {

@@ -1,6 +1,6 @@
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::Read;
 use crate::catalog::Storage;
+use crate::evidence::Read;
 use crate::plan::Operator;
 use crate::text;
 

@@ -1,5 +1,5 @@
 use super::{Context, Finding, Findings, Rule, Severity};
-use crate::case::Read;
+use crate::evidence::Read;
 use crate::text;
 
 pub const RULE: Rule = Rule {

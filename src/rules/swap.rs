@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::upkeep::target;
 use crate::catalog::{Column, Storage, Table, partition};
-use crate::sql::quote;
+use crate::syntax::quote;
 
 pub const CAVEAT: &str = "The rows are copied to a new folder and checked, and then the table is pointed there. No file is \
     deleted: remove the old folder once you are content. Pause the loads meanwhile. A job that writes straight into the old \

@@ -4,9 +4,9 @@ use chrono::{Days, Months, NaiveDate};
 
 use super::Context;
 use crate::catalog::{Table, calendar};
-use crate::sql::ast::{Expr, Kind};
-use crate::sql::model::Filter;
-use crate::sql::{Span, parse, quote};
+use crate::query::Filter;
+use crate::syntax::ast::{Expr, Kind};
+use crate::syntax::{Span, parse, quote};
 
 #[derive(Debug, Clone)]
 pub enum Day {

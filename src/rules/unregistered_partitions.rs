@@ -1,7 +1,7 @@
 use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::case::Read;
 use crate::catalog::{Table, partition};
-use crate::sql::quote;
+use crate::evidence::Read;
+use crate::syntax::quote;
 use crate::text;
 
 pub const RULE: Rule = Rule {

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::{Context, Fix, Safety, swap};
-use crate::case::Read;
 use crate::catalog::{Column, Storage, Table, partition};
-use crate::sql::quote;
+use crate::evidence::Read;
+use crate::syntax::quote;
 
 /// ANALYZE takes one partition or all of them. Past this many, one statement is the better deal.
 const MOST_SINGLE_PARTITIONS: usize = 100;

@@ -18,9 +18,9 @@ use super::planning::Planning;
 use super::storing::Storing;
 use super::theme::{Role, Theme};
 use super::tree::Tree;
-use crate::case::Case;
-use crate::case::session::Session;
-use crate::collect::{Problem, Target, is_cancel};
+use crate::evidence::Case;
+use crate::evidence::session::Session;
+use crate::hive::{Problem, Target, is_cancel};
 use crate::rules::{self, Analysis, Finding};
 
 /// How often a running task's clock is drawn.
@@ -40,7 +40,7 @@ pub struct Start {
     pub follow: Option<PathBuf>,
     /// A case file to keep up to date.
     pub save_case: Option<PathBuf>,
-    pub export: crate::export::Export,
+    pub export: crate::share::Export,
     pub notice: Option<String>,
 }
 

@@ -6,9 +6,9 @@ use crossterm::event::{KeyCode, KeyEvent};
 use super::app::{App, Pane, Request};
 use super::editor::complete::{self, Lookup};
 use super::lanes::LaneId;
-use crate::collect::is_fatal;
-use crate::saved;
-use crate::sql::token::is_word;
+use crate::evidence::saved;
+use crate::hive::is_fatal;
+use crate::syntax::token::is_word;
 
 impl App {
     pub fn ensure_own(&self) -> Result<()> {
@@ -79,7 +79,7 @@ impl App {
 
     pub fn undo(&mut self) -> Result<()> {
         self.ensure_own()?;
-        let maintained = |revision: &crate::case::session::Revision| {
+        let maintained = |revision: &crate::evidence::session::Revision| {
             revision.by_fix
                 && revision
                     .parent

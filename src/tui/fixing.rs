@@ -9,9 +9,9 @@ use super::lanes::LaneId;
 use super::measuring;
 use super::page::{Lines, Page};
 use super::theme::Role;
-use crate::case::Case;
-use crate::case::probe::{Coverage, SizedProbe};
-use crate::collect::is_fatal;
+use crate::evidence::Case;
+use crate::evidence::probe::{Coverage, SizedProbe};
+use crate::hive::is_fatal;
 use crate::proof::contrast;
 use crate::report;
 use crate::rules::{Finding, Fix, Safety};
@@ -134,7 +134,7 @@ impl App {
                 // Even a failure may have changed something.
                 app.session.generation += 1;
                 let (script, query) = (before.script.clone(), before.query);
-                let replan = async move |collector: &mut crate::collect::Collector, _: crate::collect::Observer<'_>| {
+                let replan = async move |collector: &mut crate::hive::Collector, _: crate::hive::Observer<'_>| {
                     collector.forget_tables();
                     outcome?;
                     collector.plan(&script, query).await

@@ -10,10 +10,11 @@ use super::keys::Scope;
 use super::lanes::LaneId;
 use super::page::{Page, wrapped};
 use super::theme::Role;
-use crate::case::session::{KeptProof, Note};
-use crate::collect::{Terms, proof_cost};
+use crate::evidence::proof::Verdict;
+use crate::evidence::session::{KeptProof, Note};
+use crate::hive::{Terms, proof_cost};
 use crate::proof::slice::Slice;
-use crate::proof::{Verdict, contrast, obstacle};
+use crate::proof::{contrast, obstacle};
 use crate::{report, text};
 
 /// How long a proof may go on repeating its runs.

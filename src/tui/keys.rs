@@ -4,7 +4,7 @@ use anyhow::Result;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::app::{App, Pane, Request};
-use crate::case::run::Method;
+use crate::evidence::run::Method;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::app::App;
-use crate::collect::{Collector, Observer, Target};
+use crate::hive::{Collector, Observer, Target};
 
 /// Long enough for a cancel and a close that each meet their own deadline.
 const CLOSE_DEADLINE: Duration = Duration::from_secs(15);

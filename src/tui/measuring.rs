@@ -9,10 +9,10 @@ use super::keys::Scope;
 use super::lanes::LaneId;
 use super::page::{Lines, Page};
 use super::theme::Role;
-use crate::case::Case;
-use crate::case::probe::{Probe, SizedProbe};
-use crate::case::run::Method;
-use crate::collect::{measurable, run_cost, run_warning};
+use crate::evidence::Case;
+use crate::evidence::probe::{Probe, SizedProbe};
+use crate::evidence::run::Method;
+use crate::hive::{measurable, run_cost, run_warning};
 use crate::report;
 
 impl App {

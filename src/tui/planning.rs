@@ -7,11 +7,11 @@ use anyhow::{Result, ensure};
 use super::app::App;
 use super::lanes::LaneId;
 use super::theme::Role;
-use crate::case::Case;
-use crate::case::session::EDITED;
-use crate::collect::Problem;
-use crate::sql::script::Script;
-use crate::sql::token::squeeze;
+use crate::evidence::Case;
+use crate::evidence::session::EDITED;
+use crate::hive::Problem;
+use crate::syntax::script::Script;
+use crate::syntax::token::squeeze;
 use crate::text;
 
 const PAUSE: Duration = Duration::from_millis(800);

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use crate::case::session::Session;
+use crate::evidence::session::Session;
 use crate::files;
 
 /// A session's file, which is ours for as long as we hold the lock beside it.

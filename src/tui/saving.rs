@@ -8,10 +8,11 @@ use super::app::{App, Pane, QUIT_QUESTION};
 use super::keys::Scope;
 use super::page::Page;
 use super::theme::Role;
-use crate::case::session::Session;
-use crate::export::Export;
+use crate::evidence::saved;
+use crate::evidence::session::Session;
 use crate::report::document::Style;
-use crate::{files, saved, text};
+use crate::share::Export;
+use crate::{files, text};
 
 fn path_of(answer: &str) -> Result<PathBuf> {
     ensure!(!answer.is_empty() && answer != "-", "no file was named");

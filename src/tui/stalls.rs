@@ -7,7 +7,7 @@ use hiveserver2_thrift::VertexProgress;
 
 use super::app::App;
 use super::lanes::LaneId;
-use crate::activity::{self, Verdict};
+use crate::evidence::activity::{self, Verdict};
 use crate::text;
 
 const STALL: Duration = Duration::from_secs(6);

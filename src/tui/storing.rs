@@ -14,9 +14,9 @@ use super::lanes::Reply;
 use super::page::Page;
 use super::recovery::Slot;
 use super::theme::Role;
-use crate::case::credentials;
-use crate::case::session::Session;
-use crate::export::Export;
+use crate::evidence::session::Session;
+use crate::share::Export;
+use crate::share::credentials;
 use crate::{files, text};
 
 const SAVE_DELAY: Duration = Duration::from_millis(500);

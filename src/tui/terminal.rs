@@ -50,7 +50,7 @@ fn leave() {
 pub fn copy(text: &str) -> Result<()> {
     Ok(execute!(
         stdout(),
-        crossterm::clipboard::CopyToClipboard::to_clipboard_from(crate::sql::quote::printable_script(text))
+        crossterm::clipboard::CopyToClipboard::to_clipboard_from(crate::syntax::quote::printable_script(text))
     )?)
 }
 

@@ -18,9 +18,9 @@ use super::page::{Lines, wrapped};
 use super::terminal::{Endings, Screen};
 use super::theme::{Role, Theme};
 use super::{keys, view};
-use crate::activity::{Judged, Snapshot, Verdict, judge};
+use crate::evidence::activity::{Judged, Snapshot, Verdict, judge};
+use crate::hive::watch::{Watcher, kill_statement};
 use crate::report::activity as words;
-use crate::watch::{Watcher, kill_statement};
 use crate::{files, text};
 
 const REFRESH: Duration = Duration::from_secs(2);
@@ -339,7 +339,7 @@ mod tests {
     use ratatui::backend::TestBackend;
 
     use super::*;
-    use crate::activity::{Instance, Lock, Query, Source};
+    use crate::evidence::activity::{Instance, Lock, Query, Source};
 
     /// A writer that holds a lock, and a reader that waits for it.
     fn lock_wait() -> Snapshot {

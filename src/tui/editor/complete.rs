@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::highlight::KEYWORDS;
-use crate::sql::quote;
-use crate::sql::token::{Kind, Token, is_word, significant};
+use crate::syntax::quote;
+use crate::syntax::token::{Kind, Token, is_word, significant};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Lookup {
@@ -61,7 +61,7 @@ pub fn suggest(text: &str, cursor: usize, database: &str, dictionary: &Dictionar
 const TABLE_OPENERS: [&str; 4] = ["from", "join", "table", "into"];
 
 fn name(token: &Token) -> String {
-    crate::sql::quote::bare(token.text)
+    crate::syntax::quote::bare(token.text)
 }
 
 /// Each table with the name that it goes by. From tokens, since a query being typed does not parse.

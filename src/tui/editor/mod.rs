@@ -13,7 +13,7 @@ use regex::Regex;
 use tui_textarea::{CursorMove, TextArea, WrapMode};
 
 use super::theme::{Role, Theme};
-use crate::sql::{Span, position};
+use crate::syntax::{Span, position};
 
 const MOST_UNDO_STEPS: usize = 200;
 

@@ -5,8 +5,8 @@ use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
 
-use crate::case::Case;
-use crate::case::hot_keys::HotKeys;
+use crate::evidence::Case;
+use crate::evidence::hot_keys::HotKeys;
 use crate::report;
 use crate::text::{self, pad};
 use crate::tui::app::{App, Pane};

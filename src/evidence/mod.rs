@@ -1,0 +1,279 @@
+//! All that is known of one query, as plain data. No IO.
+
+pub mod activity;
+mod counters;
+pub mod hot_keys;
+pub mod probe;
+pub mod proof;
+pub mod run;
+pub mod saved;
+pub mod session;
+pub mod settings;
+pub mod timing;
+
+use std::collections::{BTreeMap, HashSet};
+
+use itertools::Itertools;
+use probe::{Coverage, Probe, ProbeResult};
+use run::Run;
+use serde::{Deserialize, Serialize};
+use settings::Settings;
+
+use crate::catalog::{Catalog, Storage, Table};
+use crate::plan::{Kind, Plan};
+use crate::syntax::functions::{Function, calls};
+use crate::syntax::script::{Script, Statement};
+use crate::syntax::variables::Variables;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Case {
+    /// The whole script, as written.
+    pub script: String,
+    /// Which of the script's queries this is about, from 0.
+    pub query: usize,
+    /// Those given from outside the script.
+    pub variables: Variables,
+    /// The statements of init files that define macros and functions.
+    pub init_functions: Vec<String>,
+    pub server_version: String,
+    pub database: String,
+    pub settings: Settings,
+    pub plan: Plan,
+    pub compile_seconds: f64,
+    /// Every table and view read, with the partitions that pruning leaves, oldest first.
+    pub reads: BTreeMap<String, Vec<String>>,
+    pub tables: Catalog,
+    pub run: Option<Run>,
+    /// Oldest first. Some may come from earlier revisions of the query.
+    pub probes: Vec<ProbeResult>,
+    /// Facts that the server would not give, and why.
+    pub gaps: Vec<String>,
+    /// The saved output that it was read from, if it did not come from a server.
+    pub printed: String,
+    /// In a redacted case, what the rules found before the literals were taken out.
+    pub withheld: Option<Vec<Withheld>>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Info,
+    Low,
+    Medium,
+    High,
+}
+
+impl Severity {
+    pub fn label(self) -> &'static str {
+        match self {
+            Severity::Info => "INFO",
+            Severity::Low => "LOW",
+            Severity::Medium => "MED",
+            Severity::High => "HIGH",
+        }
+    }
+}
+
+/// A finding of a redacted case. Its words are gone because they quote the data, and the rules could not find it again.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Withheld {
+    pub rule: String,
+    pub severity: Severity,
+    pub table: Option<String>,
+    pub operator: Option<usize>,
+}
+
+/// What a query reads of one table. The figures are projected from sampled partitions.
+pub struct Read<'a> {
+    pub table: &'a Table,
+    pub partitions: &'a [String],
+}
+
+pub fn major_version(version: &str) -> Option<u32> {
+    version.split('.').next()?.parse().ok()
+}
+
+impl Case {
+    pub fn parsed_script(&self) -> Script {
+        Script::new(&self.script, &self.variables)
+    }
+
+    pub fn statement(&self) -> Option<Statement> {
+        self.parsed_script().queries().nth(self.query).cloned()
+    }
+
+    /// Where the query starts, from 1.
+    pub fn line(&self) -> Option<usize> {
+        self.statement().map(|statement| crate::syntax::position(&self.script, statement.span.start).0 + 1)
+    }
+
+    /// The SET, USE and like statements that the query runs under.
+    pub fn session_state(&self) -> Vec<String> {
+        let script = self.parsed_script();
+        let earlier = script.queries().nth(self.query).into_iter().flat_map(|query| script.before(query));
+        earlier.filter(|statement| statement.shapes_session()).map(|statement| statement.sql.text.clone()).collect()
+    }
+
+    /// The query's text, then that of each view that it reads and of each macro that it calls.
+    pub fn sql_texts(&self) -> Vec<String> {
+        let macros = self.macros_called().into_iter().filter_map(|called| called.body);
+        self.query_and_views().into_iter().chain(macros).collect()
+    }
+
+    fn query_and_views(&self) -> Vec<String> {
+        let views = self.reads.keys().filter_map(|name| self.tables.get(name)?.view_sql.clone());
+        self.statement().map(|statement| statement.sql.text).into_iter().chain(views).collect()
+    }
+
+    /// The temporary macros and functions of the query's session.
+    pub fn functions(&self) -> Vec<Function> {
+        self.init_functions.iter().chain(&self.session_state()).filter_map(|sql| Function::defined_by(sql)).collect()
+    }
+
+    /// Also through other macros.
+    pub fn macros_called(&self) -> Vec<Function> {
+        let mut names: HashSet<String> = self.query_and_views().iter().flat_map(|text| calls(text)).collect();
+        // A macro can call only those before it.
+        let is_called = |function: &Function| {
+            let body = function.body.as_ref().filter(|_| names.contains(&function.name));
+            body.map(|body| names.extend(calls(body))).is_some()
+        };
+        self.functions().into_iter().rev().filter(is_called).collect()
+    }
+
+    /// The plan with actual rows where there is one.
+    pub fn best_plan(&self) -> &Plan {
+        self.run.as_ref().map_or(&self.plan, |run| &run.plan)
+    }
+
+    pub fn major_version(&self) -> Option<u32> {
+        major_version(&self.server_version)
+    }
+
+    /// The base tables read; views are left out.
+    pub fn table_reads(&self) -> impl Iterator<Item = Read<'_>> {
+        self.reads.keys().filter_map(|table| self.read_of(table))
+    }
+
+    /// Every table that is read. A saved plan may know one only by its alias.
+    pub fn table_names(&self) -> Vec<String> {
+        let listed = self.reads.keys().filter(|name| !self.tables.get(*name).is_some_and(Table::is_view)).cloned();
+        let scans = self.plan.of_kind(Kind::TableScan).filter(|_| self.script.is_empty());
+        let scanned = scans.filter_map(|(_, scan)| {
+            scan.table().or(scan.text("alias").filter(|_| self.reads.is_empty()).map(str::to_owned))
+        });
+        listed.chain(scanned).unique().collect()
+    }
+
+    /// The partitions of a table that are read, and that it has.
+    pub fn partition_counts(&self, name: &str) -> (Option<u64>, Option<u64>) {
+        let table = self.tables.get(name).filter(|table| table.is_partitioned());
+        let read = self.reads.get(name).filter(|read| table.is_some() || !read.is_empty());
+        (read.map(|read| read.len() as u64), table.and_then(Table::partition_count))
+    }
+
+    /// Whether the numbers by which its parts refer to one another can be followed.
+    pub fn is_sound(&self) -> bool {
+        let in_order =
+            |plan: &Plan| plan.indexed().all(|(index, operator)| operator.inputs.iter().all(|&input| input < index));
+        let mut marked = self.withheld.iter().flatten().filter_map(|finding| finding.operator);
+        in_order(&self.plan)
+            && in_order(self.best_plan())
+            && marked.all(|operator| operator < self.best_plan().operators.len())
+    }
+
+    pub fn read_of(&self, table: &str) -> Option<Read<'_>> {
+        Some(Read {
+            table: self.tables.get(table).filter(|table| !table.is_view())?,
+            partitions: self.reads.get(table)?,
+        })
+    }
+
+    /// `None` if the size of any table is unknown.
+    pub fn bytes_read(&self) -> Option<u64> {
+        let known = self.reads.keys().all(|table| self.tables.contains_key(table));
+        self.table_reads().try_fold(0u64, |sum, read| Some(sum.saturating_add(read.bytes()?))).filter(|_| known)
+    }
+
+    /// The gaps, with the probes that gave no answer.
+    pub fn all_gaps(&self) -> Vec<String> {
+        let latest = self
+            .probes
+            .iter()
+            .filter(|result| self.result_of(&result.probe).is_some_and(|latest| std::ptr::eq(latest, *result)));
+        let absent = latest.filter(|result| matches!(result.coverage, Coverage::Absent(_)));
+        let absent = absent.map(|result| {
+            format!("{} in {} ({})", result.probe.purpose, result.probe.table, result.coverage.describe())
+        });
+        self.gaps.iter().cloned().chain(absent).collect()
+    }
+
+    /// The probe's result, unless it failed or was not run.
+    pub fn answer_to(&self, probe: &Probe) -> Option<&ProbeResult> {
+        self.result_of(probe).filter(|result| !matches!(result.coverage, Coverage::Absent(_)))
+    }
+
+    pub fn result_of(&self, probe: &Probe) -> Option<&ProbeResult> {
+        self.probes.iter().rfind(|result| result.probe.sql() == probe.sql())
+    }
+}
+
+impl<'a> Read<'a> {
+    pub fn partitions_read(&self) -> Option<u64> {
+        self.table.is_partitioned().then_some(self.partitions.len() as u64)
+    }
+
+    pub fn reads_all(&self) -> bool {
+        self.partitions_read().is_none_or(|read| Some(read) >= self.table.partition_count())
+    }
+
+    /// The storage that was looked at: the sampled partitions by name, or the table's own.
+    pub fn sampled(&self) -> Vec<(Option<&'a str>, &'a Storage)> {
+        if !self.table.is_partitioned() {
+            return vec![(None, &self.table.storage)];
+        }
+        let storage = |name: &'a String| Some((Some(name.as_str()), self.table.partitions.get(name)?));
+        self.partitions.iter().filter_map(storage).collect()
+    }
+
+    /// On disk, before Hive leaves out columns. The size of a manifest says nothing of the files that it lists.
+    pub fn bytes(&self) -> Option<u64> {
+        self.projected(Storage::bytes).filter(|_| !self.table.is_manifest())
+    }
+
+    pub fn rows(&self) -> Option<u64> {
+        self.projected(Storage::rows)
+    }
+
+    pub fn files(&self) -> Option<u64> {
+        self.projected(Storage::files)
+    }
+
+    /// The larger of the size on disk and in memory: what size floors are held against.
+    pub fn weight(&self) -> u64 {
+        self.bytes().max(self.projected(|storage| storage.number("rawDataSize"))).unwrap_or(0)
+    }
+
+    /// The sampled partitions count for themselves. Each other one counts as the table's mean where
+    /// the metastore has that, and else as the sample's.
+    fn projected(&self, figure: impl Fn(&Storage) -> Option<u64>) -> Option<u64> {
+        if !self.table.is_partitioned() {
+            return figure(&self.table.storage);
+        }
+        let sampled: Vec<f64> =
+            self.sampled().iter().filter_map(|(_, storage)| Some(figure(storage)? as f64)).collect();
+        let unseen = self.partitions.len() - sampled.len();
+        let seen: f64 = sampled.iter().sum();
+        let table_mean = || {
+            let all_seen: Vec<f64> =
+                self.table.partitions.values().filter_map(|storage| Some(figure(storage)? as f64)).collect();
+            let rest = figure(&self.table.storage)? as f64 - all_seen.iter().sum::<f64>();
+            let others = self.table.partition_count()?.saturating_sub(all_seen.len() as u64);
+            (rest > 0.0 && others > 0 && self.table.storage.is_accurate(&["BASIC_STATS"])).then(|| rest / others as f64)
+        };
+        let sample_mean = (!sampled.is_empty()).then(|| seen / sampled.len() as f64);
+        let mean = if unseen == 0 { 0.0 } else { table_mean().or(sample_mean)? };
+        Some((seen + mean * unseen as f64).round() as u64)
+    }
+}

@@ -1,0 +1,96 @@
+//! A question for the data: one aggregate over one table. Rules name probes; the collector runs them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::syntax::quote;
+use crate::text;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Probe {
+    /// What it finds out, such as `top values of customer_id`.
+    pub purpose: String,
+    pub table: String,
+    pub select: String,
+    pub filters: Vec<String>,
+    /// GROUP BY and what follows it.
+    pub tail: String,
+    /// A select list over those rows, if they are too many to fetch.
+    pub summary: String,
+}
+
+impl Probe {
+    pub fn sql(&self) -> String {
+        self.sql_within(None)
+    }
+
+    /// With a further condition, which restricts it to some partitions.
+    pub fn sql_within(&self, restriction: Option<&str>) -> String {
+        let conditions: Vec<String> =
+            self.filters.iter().map(String::as_str).chain(restriction).map(|filter| format!("({filter})")).collect();
+        let filter = if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) };
+        let rows = format!("SELECT {} FROM {}{filter} {}", self.select, quote::table(&self.table), self.tail);
+        match self.summary.as_str() {
+            "" => rows.trim_end().to_owned(),
+            summary => format!("SELECT {summary} FROM ({rows}) hivetune_groups"),
+        }
+    }
+}
+
+/// A probe as it will run, and what that will read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SizedProbe {
+    pub probe: Probe,
+    pub sql: String,
+    pub coverage: Coverage,
+    pub bytes: Option<u64>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Coverage {
+    Complete,
+    Sampled {
+        partitions: u64,
+        of: u64,
+    },
+    /// It did not run, or failed, for this reason.
+    Absent(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProbeResult {
+    pub probe: Probe,
+    pub coverage: Coverage,
+    pub rows: Vec<Vec<Option<String>>>,
+}
+
+impl Coverage {
+    pub fn describe(&self) -> String {
+        match self {
+            Coverage::Complete => "all rows".to_owned(),
+            Coverage::Sampled { partitions, of } => {
+                format!("a sample of {partitions} of {}", text::counted(*of, "partition"))
+            }
+            Coverage::Absent(reason) => format!("not run: {reason}"),
+        }
+    }
+}
+
+impl SizedProbe {
+    pub fn describe(&self) -> String {
+        let Probe { purpose, table, .. } = &self.probe;
+        let size = self.bytes.map_or("size unknown".to_owned(), |bytes| format!("up to {}", text::bytes(bytes)));
+        match &self.coverage {
+            Coverage::Complete => format!("{table}: {purpose} ({size})"),
+            Coverage::Sampled { .. } => format!("{table}: {purpose} ({size}; {})", self.coverage.describe()),
+            Coverage::Absent(_) => format!("{table}: {purpose} ({})", self.coverage.describe()),
+        }
+    }
+}
+
+impl ProbeResult {
+    /// A cell of the first row, as a number.
+    pub fn number(&self, column: usize) -> Option<i64> {
+        self.rows.first()?.get(column)?.as_ref()?.parse().ok()
+    }
+}

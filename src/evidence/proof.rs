@@ -1,0 +1,132 @@
+//! The outcome of a proof, as it is stored and shown.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::timing::Timing;
+use crate::text;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Proof {
+    pub verdict: Verdict,
+    /// What it was checked on, if not on all the data.
+    pub slice: Option<String>,
+    #[serde(flatten)]
+    pub timing: Timing,
+    pub shuffled_rows: Option<(u64, u64)>,
+    /// Some floats differ in their last digits.
+    #[serde(default)]
+    pub rounded: bool,
+    /// Those whose values differ.
+    #[serde(default)]
+    pub columns: Vec<String>,
+    /// Never stored: they are the customer's data.
+    #[serde(skip)]
+    pub examples: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    SameRows(u64),
+    DifferentRows(String),
+    CannotBeChecked(String),
+    TableChanged(Vec<String>),
+}
+
+impl Verdict {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Verdict::SameRows(_) => "same-rows",
+            Verdict::DifferentRows(_) => "different-rows",
+            Verdict::CannotBeChecked(_) => "cannot-be-checked",
+            Verdict::TableChanged(_) => "table-changed",
+        }
+    }
+}
+
+impl Proof {
+    pub fn untimed(verdict: Verdict) -> Proof {
+        let (timing, columns, examples) = Default::default();
+        Proof { verdict, slice: None, timing, shuffled_rows: None, rounded: false, columns, examples }
+    }
+
+    pub fn unchecked(reason: impl Into<String>) -> Proof {
+        Proof::untimed(Verdict::CannotBeChecked(reason.into()))
+    }
+
+    pub fn table_changed(tables: Vec<String>) -> Proof {
+        Proof::untimed(Verdict::TableChanged(tables))
+    }
+
+    /// One verdict for several results: a difference outweighs a doubt, and equal rows add up.
+    pub fn worst(proofs: Vec<Proof>) -> Proof {
+        let rows = proofs.iter().filter_map(Proof::same_rows).fold(0, u64::saturating_add);
+        let rounded = proofs.iter().any(|proof| proof.rounded);
+        match proofs.into_iter().min_by_key(|proof| (!proof.has_different_rows(), proof.has_same_rows())) {
+            Some(first) if first.has_same_rows() => Proof { verdict: Verdict::SameRows(rows), rounded, ..first },
+            worst => worst.unwrap_or_else(|| Proof::unchecked("there is no query to run")),
+        }
+    }
+
+    pub fn same_rows(&self) -> Option<u64> {
+        if let Verdict::SameRows(rows) = self.verdict { Some(rows) } else { None }
+    }
+
+    pub fn has_same_rows(&self) -> bool {
+        self.same_rows().is_some()
+    }
+
+    pub fn has_different_rows(&self) -> bool {
+        matches!(self.verdict, Verdict::DifferentRows(_))
+    }
+
+    /// How many times faster the change is; under 1, slower. `None` within the noise, and for other rows.
+    pub fn speedup(&self) -> Option<f64> {
+        self.timing.speedup().filter(|_| self.has_same_rows())
+    }
+
+    pub fn is_gain(&self) -> bool {
+        self.speedup().is_some_and(|speedup| speedup > 1.0)
+    }
+
+    pub fn describe_rows(&self) -> String {
+        let verdict = match &self.verdict {
+            Verdict::SameRows(rows) if self.rounded => {
+                format!("same rows ({}), floats within rounding", text::grouped(*rows))
+            }
+            Verdict::SameRows(rows) => format!("same rows ({})", text::grouped(*rows)),
+            Verdict::DifferentRows(how) => format!("different rows: {how}"),
+            Verdict::CannotBeChecked(why) => format!("can't be checked: {why}"),
+            Verdict::TableChanged(tables) => {
+                format!("{} changed between the runs; check again", text::listed(tables, 3))
+            }
+        };
+        self.slice.as_ref().map_or(verdict.clone(), |slice| format!("{verdict}, on a slice only: {slice}"))
+    }
+
+    /// `None` unless the rows are the same: the speed of another answer means nothing.
+    pub fn describe_time(&self) -> Option<String> {
+        let seconds = self.timing.describe_seconds().filter(|_| self.has_same_rows())?;
+        Some(match self.speedup() {
+            None => format!("{seconds}, no measurable change"),
+            Some(speedup) if speedup > 1.0 => format!("{seconds}, {speedup:.1}× faster"),
+            Some(speedup) => format!("{seconds}, {:.1}× slower", 1.0 / speedup),
+        })
+    }
+
+    /// The rows and the time on one line.
+    pub fn describe(&self) -> String {
+        [self.describe_rows()].into_iter().chain(self.describe_time()).join("; ")
+    }
+
+    /// The lines that back the verdict: how it was timed, or what differs.
+    pub fn details(&self) -> Vec<String> {
+        if self.has_same_rows() {
+            return self.timing.details();
+        }
+        let columns =
+            (!self.columns.is_empty()).then(|| format!("Columns that differ: {}", text::listed(&self.columns, 10)));
+        columns.into_iter().chain(self.examples.iter().cloned()).collect()
+    }
+}

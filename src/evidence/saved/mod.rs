@@ -1,0 +1,88 @@
+//! Cases from saved EXPLAIN and DESCRIBE output, as people bring it. No IO.
+
+mod clean;
+mod description;
+mod split;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+pub use description::UNNAMED;
+use itertools::Itertools;
+use split::Layout;
+
+use crate::catalog::{Table, describe, partition};
+use crate::evidence::Case;
+use crate::plan::{self, Plan};
+use crate::syntax::classify::{Class, classify};
+use crate::syntax::token::blank_comments;
+
+/// Whether a text is a program's output, and not SQL, which may quote a plan in a comment.
+pub fn is_output(text: &str) -> bool {
+    let uncommented = blank_comments(text);
+    !split::outputs(&uncommented).is_empty()
+        || (split::foreign_engine(&uncommented).is_some() && classify(text) != Class::Select)
+}
+
+/// One case for each plan, each with all the tables described; with no plan, one for the tables.
+pub fn read(text: &str) -> Result<Vec<Case>> {
+    let outputs = split::outputs(text);
+    if outputs.is_empty() {
+        match split::foreign_engine(text) {
+            Some(engine) => bail!("this is a plan of {engine}, and hivetune reads Hive's; run EXPLAIN on HiveServer2"),
+            None if text.trim().is_empty() => {
+                bail!("the text is empty; save the output of EXPLAIN or DESCRIBE FORMATTED in it")
+            }
+            None => bail!(
+                "there is no output of Hive's EXPLAIN or DESCRIBE FORMATTED in it; include the plan's first lines, or for SQL give a connection"
+            ),
+        }
+    }
+    let (mut plans, mut dependencies, mut tables) = (Vec::new(), Vec::new(), Vec::new());
+    for output in &outputs {
+        match output.layout {
+            Layout::Classic => plans.push(plan::classic::parse(&output.text)?),
+            Layout::UserLevel => plans.push(plan::user_level::parse(&output.text)?),
+            Layout::Cbo => plans.push(plan::logical::parse(&output.text)?),
+            Layout::Describe => description::add(&mut tables, &output.text),
+            Layout::Json => match plan::json::closed(&output.text) {
+                (json, false) if json.contains("\"input_tables\"") && !json.contains("\"STAGE ") => {
+                    dependencies.push(describe::dependencies(&json)?)
+                }
+                (json, true) if !json.contains("\"STAGE PLANS\"") => {
+                    bail!("the JSON is cut off too early to show anything; copy it whole")
+                }
+                (json, cut_off) => plans.push(Plan { cut_off, ..plan::json::parse(&json)? }),
+            },
+        }
+    }
+    let printed = outputs.iter().map(|output| crate::secrets::hidden_in_output(output.text.trim_end())).join("\n\n");
+    let count = plans.len().max(dependencies.len()).max(1);
+    let (mut plans, mut dependencies) = (plans.into_iter(), dependencies.into_iter());
+    let case = |_| {
+        let plan = plans.next().unwrap_or_default();
+        let reads = dependencies.next().unwrap_or_else(|| reads_of(&plan, &tables));
+        let tables = tables.iter().map(|table| (table.name.clone(), table.clone())).collect();
+        Case { plan, reads, tables, printed: printed.clone(), ..Case::default() }
+    };
+    Ok((0..count).map(case).collect())
+}
+
+/// Only tables of which it is known what is read: a plain plan does not list its partitions.
+fn reads_of(plan: &Plan, tables: &[Table]) -> BTreeMap<String, Vec<String>> {
+    let mut reads: BTreeMap<_, _> = plan.partitions.iter().cloned().unique().into_group_map().into_iter().collect();
+    reads.values_mut().for_each(|partitions| partition::sort(partitions));
+    for table in tables.iter().filter(|table| !table.columns.is_empty()) {
+        let bare = table.name.rsplit('.').next();
+        let scanned = plan
+            .operators
+            .iter()
+            .any(|scan| scan.table().map_or(scan.text("alias") == bare, |name| name == table.name));
+        if (scanned && !table.is_partitioned())
+            || (plan.operators.is_empty() && table.is_partitioned() != table.partitions.is_empty())
+        {
+            reads.insert(table.name.clone(), table.partitions.keys().cloned().collect());
+        }
+    }
+    reads
+}

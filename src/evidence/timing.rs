@@ -1,0 +1,208 @@
+//! How long each side took, and whether the gap between them is more than noise.
+
+use serde::{Deserialize, Serialize};
+
+use crate::evidence::run::Usage;
+use crate::text;
+
+/// Rounds of warm runs, where the budget allows: the usual number, and the most where an outlier leaves a doubt.
+pub const USUAL_ROUNDS: usize = 3;
+pub const MOST_ROUNDS: usize = 5;
+/// Hive 3 looks only twice a second whether a job has ended.
+const NOISE_SECONDS: f64 = 0.5;
+const NOISE_SHARE: f64 = 0.1;
+/// What a first run may lose to starting containers and filling caches.
+const COLD_START_SECONDS: f64 = 60.0;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Timing {
+    pub seconds_before: Vec<f64>,
+    pub seconds_after: Vec<f64>,
+    pub schedule: Schedule,
+    /// Of each side's last run.
+    pub usage: Option<[Usage; 2]>,
+}
+
+/// From the most trustworthy to the least.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Schedule {
+    /// Both sides were warmed, and then took turns.
+    Interleaved,
+    /// Both were warmed, but could not take turns: a table's statistics changed in between.
+    Sequential,
+    /// The budget allowed one run each. The change ran first, so cold caches count against it.
+    FirstRuns,
+    /// The original ran once, and first: ahead of an ANALYZE with no budget for more, or in an older case file.
+    #[default]
+    Unwarmed,
+}
+
+impl Timing {
+    /// The median run of each side.
+    pub fn seconds(&self) -> Option<(f64, f64)> {
+        median(&self.seconds_before).zip(median(&self.seconds_after))
+    }
+
+    /// Two queries as one script, round by round.
+    pub fn plus(self, other: Timing) -> Timing {
+        let added =
+            |ours: &[f64], theirs: &[f64]| ours.iter().zip(theirs).map(|(ours, theirs)| ours + theirs).collect();
+        Timing {
+            seconds_before: added(&self.seconds_before, &other.seconds_before),
+            seconds_after: added(&self.seconds_after, &other.seconds_after),
+            schedule: self.schedule.max(other.schedule),
+            usage: self.usage.zip(other.usage).map(|(ours, theirs)| [0, 1].map(|side| ours[side].plus(theirs[side]))),
+        }
+    }
+
+    /// From the start of one step to the end of a later one.
+    pub fn through(self, last: &Timing) -> Timing {
+        Timing {
+            seconds_after: last.seconds_after.clone(),
+            schedule: self.schedule.max(last.schedule).max(Schedule::Sequential),
+            usage: self.usage.zip(last.usage).map(|([before, _], [_, after])| [before, after]),
+            ..self
+        }
+    }
+
+    fn rounds(&self) -> usize {
+        self.seconds_before.len().min(self.seconds_after.len())
+    }
+
+    /// How many times faster the change is; under 1, slower. `None` within the noise.
+    pub fn speedup(&self) -> Option<f64> {
+        let (before, after) = self.seconds()?;
+        let [mut slow, mut fast] = [&self.seconds_before, &self.seconds_after];
+        if after > before {
+            std::mem::swap(&mut slow, &mut fast);
+        }
+        let gap = match self.schedule {
+            Schedule::Unwarmed => {
+                let cold = fast.first().copied().filter(|_| slow.len() == 1);
+                range(slow)?.0 - median(fast)?.max(cold.unwrap_or(0.0))
+            }
+            _ => without_outliers(slow)?.0 - without_outliers(fast)?.1,
+        };
+        (gap > self.noise(before, after)).then(|| before / after.max(0.001))
+    }
+
+    /// The fewer the runs, the less their spread tells, and the wider the gap has to be.
+    fn noise(&self, before: f64, after: f64) -> f64 {
+        let share = match self.rounds() {
+            _ if self.schedule == Schedule::Unwarmed => NOISE_SHARE,
+            1 => 0.5,
+            2 => 0.25,
+            _ => NOISE_SHARE,
+        };
+        let cold = self.schedule == Schedule::FirstRuns && after > before;
+        (before.max(after) * share).max(if cold { COLD_START_SECONDS } else { NOISE_SECONDS })
+    }
+
+    /// Past the usual rounds, only while the medians are apart and the ranges are not.
+    pub fn wants_another_round(&self) -> bool {
+        let apart = self.seconds().is_some_and(|(before, after)| (before - after).abs() > self.noise(before, after));
+        self.rounds() < USUAL_ROUNDS || (self.rounds() < MOST_ROUNDS && apart && self.speedup().is_none())
+    }
+
+    /// `10.1 s (9.9–10.4) → 2.0 s (1.9–2.1)`
+    pub fn describe_seconds(&self) -> Option<String> {
+        let side = |runs: &[f64]| {
+            let (least, most) = range(runs)?;
+            let spread = if runs.len() > 1 { format!(" ({least:.1}–{most:.1})") } else { String::new() };
+            Some(text::seconds(median(runs)?) + &spread)
+        };
+        Some(format!("{} → {}", side(&self.seconds_before)?, side(&self.seconds_after)?))
+    }
+
+    /// How the times were taken, and what the server spent on each side.
+    pub fn details(&self) -> Vec<String> {
+        let runs = text::counted(self.rounds() as u64, "warm run");
+        let method = match self.schedule {
+            _ if self.rounds() == 0 => return Vec::new(),
+            Schedule::Interleaved => format!("Timed over {runs} of each, in turns."),
+            Schedule::Sequential => format!("Timed over {runs} of each, not in turns."),
+            Schedule::FirstRuns => "Timed by one run of each, as the budget allowed no more.".to_owned(),
+            Schedule::Unwarmed => "Timed without a warm-up, so cold caches may have flattered the change.".to_owned(),
+        };
+        let spent = self.usage.map(|[before, after]| {
+            let pair = |figure: fn(&Usage) -> Option<String>| match (figure(&before), figure(&after)) {
+                (None, None) => "not reported".to_owned(),
+                (before, after) => {
+                    format!("{} → {}", before.unwrap_or("?".to_owned()), after.unwrap_or("?".to_owned()))
+                }
+            };
+            format!(
+                "CPU {}; read {}; shuffled {}.",
+                pair(|usage| usage.cpu_seconds.map(text::seconds)),
+                pair(|usage| usage.bytes_read.map(text::bytes)),
+                pair(|usage| usage.bytes_shuffled.map(text::bytes)),
+            )
+        });
+        [method].into_iter().chain(spent).collect()
+    }
+}
+
+fn sorted(seconds: &[f64]) -> Vec<f64> {
+    let mut sorted = seconds.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted
+}
+
+fn median(seconds: &[f64]) -> Option<f64> {
+    let sorted = sorted(seconds);
+    Some(sorted.get(sorted.len() / 2)?.midpoint(sorted[(sorted.len() - 1) / 2]))
+}
+
+fn range(seconds: &[f64]) -> Option<(f64, f64)> {
+    let sorted = sorted(seconds);
+    Some((*sorted.first()?, *sorted.last()?))
+}
+
+/// The range of the runs. Of five or more, the fastest and the slowest are left out.
+fn without_outliers(seconds: &[f64]) -> Option<(f64, f64)> {
+    let left_out = usize::from(seconds.len() >= MOST_ROUNDS);
+    range(&sorted(seconds)[left_out..seconds.len() - left_out])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Schedule::*;
+    use super::*;
+
+    fn timing(schedule: Schedule, before: &[f64], after: &[f64]) -> Timing {
+        Timing { seconds_before: before.to_vec(), seconds_after: after.to_vec(), schedule, usage: None }
+    }
+
+    #[test]
+    fn a_gain_has_to_clear_the_spread_of_both_sides() {
+        for (schedule, before, after, speedup) in [
+            (Interleaved, &[10.0, 9.0, 11.0][..], &[2.5, 2.4, 3.5][..], Some(4.0)),
+            (Interleaved, &[2.0, 2.0, 2.0], &[4.0, 4.0, 4.0], Some(0.5)),
+            (Interleaved, &[10.0, 10.0, 10.0], &[9.2, 9.3, 9.2], None),
+            (Interleaved, &[1.3, 1.3, 1.3], &[0.9, 0.9, 0.9], None),
+            // A server that is still warming up.
+            (Interleaved, &[9.0, 5.0, 4.0], &[7.0, 6.0, 3.0], None),
+            (Interleaved, &[10.0, 10.0, 10.0, 10.0, 10.0], &[2.0, 12.0, 2.0, 2.0, 2.0], Some(5.0)),
+            (Interleaved, &[10.0], &[6.0], None),
+            (FirstRuns, &[600.0], &[200.0], Some(3.0)),
+            (FirstRuns, &[1.0], &[6.0], None),
+            (Unwarmed, &[10.0], &[3.5, 2.5, 2.4], Some(4.0)),
+            (Unwarmed, &[6.0], &[5.9, 3.0, 3.0], None),
+        ] {
+            assert_eq!(timing(schedule, before, after).speedup(), speedup, "{before:?} and {after:?}");
+        }
+    }
+
+    #[test]
+    fn only_an_outlier_asks_for_more_than_three_rounds() {
+        let wants = |before: &[f64], after: &[f64]| timing(Interleaved, before, after).wants_another_round();
+        assert!(wants(&[10.0, 10.0], &[2.0, 2.0]) && wants(&[10.0; 3], &[2.0, 12.0, 2.0]));
+        assert!(
+            !wants(&[10.0; 3], &[2.0; 3])
+                && !wants(&[10.0; 3], &[9.8; 3])
+                && !wants(&[10.0; 5], &[2.0, 2.0, 2.0, 12.0, 12.0])
+        );
+    }
+}

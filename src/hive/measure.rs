@@ -1,0 +1,165 @@
+//! Gets a query's actual rows by running it. Only a SELECT ever runs.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use hiveserver2_thrift::{Event, Statement};
+
+use super::plan::{Explained, Overlay};
+use super::{Collector, Observer};
+use crate::catalog::Column;
+use crate::evidence::Case;
+use crate::evidence::run::{Method, Preview, Run};
+use crate::plan::{json, merge, user_level};
+use crate::proof::PINNED_SETTINGS;
+use crate::syntax::classify::{Class, classify};
+use crate::syntax::parse;
+use crate::text;
+
+const PREVIEW_ROWS: usize = 1_000;
+/// Without a job there are no counters.
+const FORCING_A_JOB: [(&str, &str); 2] =
+    [("hive.fetch.task.conversion", "none"), ("hive.compute.query.using.stats", "false")];
+
+/// A SELECT that has run.
+pub(super) struct Executed {
+    pub preview: Preview,
+    pub log: Vec<String>,
+    pub seconds_to_result: f64,
+    pub seconds_to_last_row: f64,
+}
+
+/// The SELECTs that give a case's rows: the query itself, or those that feed its INSERTs.
+pub fn selects(case: &Case) -> Result<Vec<String>> {
+    let statement = case.statement().context("the script has no query")?;
+    let sql = statement.sql.text;
+    if statement.class == Class::Select {
+        return Ok(vec![sql]);
+    }
+    let selects = parse::statement(&sql).map(|tree| tree.selects(&sql)).unwrap_or_default();
+    if selects.is_empty() || selects.iter().any(|select| classify(select) != Class::Select) {
+        bail!(
+            "this statement is not known to be a SELECT, so it is planned but never run; measure its SELECT on its own"
+        );
+    }
+    Ok(selects)
+}
+
+/// The one SELECT that a measured run would send.
+pub fn measurable(case: &Case) -> Result<String> {
+    match <[String; 1]>::try_from(selects(case)?) {
+        Ok([select]) => Ok(select),
+        Err(_) => {
+            bail!("a multi-insert is planned but never run, and has no single SELECT; measure each branch on its own")
+        }
+    }
+}
+
+/// What a run will read, in lines to show before it starts.
+pub fn run_cost(case: &Case) -> Vec<String> {
+    let mut lines = Vec::new();
+    for read in case.table_reads() {
+        let size = read.bytes().map_or("size unknown".to_owned(), |bytes| format!("up to {}", text::bytes(bytes)));
+        let partitions = read.partitions_read().map(|count| format!(" in {}", text::counted(count, "partition")));
+        lines.push(format!("{}: {size}{}", read.table.name, partitions.unwrap_or_default()));
+    }
+    let undescribed = case.reads.keys().filter(|table| !case.tables.contains_key(*table));
+    lines.extend(undescribed.map(|table| format!("{table}: size unknown")));
+    if case.statement().is_some_and(|statement| statement.class != Class::Select) {
+        lines.push("Only the statement's SELECT runs; nothing is written.".to_owned());
+    }
+    lines
+}
+
+/// Whom a run will hold up.
+pub fn run_warning(case: &Case, method: Method) -> Option<String> {
+    const STALLS: &str =
+        "Warning: EXPLAIN ANALYZE holds the compile lock. Every other user of this server waits until it ends.";
+    (method == Method::Explain && !case.settings.is("hive.driver.parallel.compilation", "true"))
+        .then(|| STALLS.to_owned())
+}
+
+/// Hive puts a table's alias before the names that `*` gives.
+fn described(columns: Vec<hiveserver2_thrift::Column>) -> Vec<Column> {
+    let describe = |column: hiveserver2_thrift::Column| Column {
+        name: column.name.rsplit('.').next().unwrap_or_default().to_owned(),
+        data_type: column.data_type,
+    };
+    columns.into_iter().map(describe).collect()
+}
+
+impl Collector {
+    pub async fn measure(&mut self, case: &Case, method: Method, observer: Observer<'_>) -> Result<Run> {
+        let select = measurable(case)?;
+        self.enter(case).await?;
+        let planned = self.plan_to_run(&select, &self.measuring()).await?;
+        if method == Method::Counters {
+            let mut statement = Statement::new(select);
+            (statement.overlay, statement.max_rows) = (self.measuring(), Some(PREVIEW_ROWS));
+            let Executed { preview, log, seconds_to_result, .. } = self.execute(statement, observer).await?;
+            return Ok(Run { preview, ..Run::from_log(planned.plan, &log, seconds_to_result) });
+        }
+        let started = Instant::now();
+        // A plan that had to be read from text would come out wrong as JSON here too.
+        let plan = match planned.from_text {
+            true => merge::with_details(
+                user_level::parse(&self.explain_text("ANALYZE", &select, &self.measuring(), Some(true)).await?)?,
+                &planned.plan,
+            ),
+            false => json::parse(&self.explain_text("ANALYZE FORMATTED", &select, &self.measuring(), None).await?)?,
+        };
+        Ok(Run { method, plan, seconds: started.elapsed().as_secs_f64(), ..Run::default() })
+    }
+
+    /// Runs a SELECT that `plan_to_run` has passed.
+    pub(super) async fn execute(&mut self, mut statement: Statement, observer: Observer<'_>) -> Result<Executed> {
+        statement.follow = true;
+        // Opening a session is no part of the query's time.
+        self.link.session().await?;
+        let (mut log, mut preview, started) = (Vec::new(), Preview::default(), Instant::now());
+        let (mut to_result, mut fetching) = (Duration::ZERO, started);
+        let mut gather = |event| match event {
+            // Nor is the wait for the last lines of the log, which come between the result and its rows.
+            Event::Log(lines) => {
+                log.extend(lines);
+                fetching = Instant::now();
+            }
+            Event::Columns(columns) => {
+                (to_result, fetching) = (started.elapsed(), Instant::now());
+                preview.columns = described(columns);
+            }
+            Event::Rows(rows) => preview.rows.extend(rows),
+            Event::EndOfRows => preview.complete = true,
+            other => observer(other),
+        };
+        self.link.run(statement, &mut gather).await?;
+        let [seconds_to_result, seconds_to_last_row] =
+            [to_result, to_result + fetching.elapsed()].map(|time| time.as_secs_f64());
+        Ok(Executed { preview, log, seconds_to_result, seconds_to_last_row })
+    }
+
+    /// The plan under the run's own settings, whose operator ids are those of its counters.
+    /// Both our reading of the text and the server's plan must say that it only reads.
+    pub(super) async fn plan_to_run(&mut self, sql: &str, overlay: &Overlay) -> Result<Explained> {
+        ensure!(classify(sql) == Class::Select, "only a SELECT is ever run");
+        let planned = self.explain(sql, overlay).await?;
+        ensure!(!planned.plan.writes(), "the server's plan for this statement writes, so it is not run");
+        Ok(planned)
+    }
+
+    /// The settings under which a run logs its counters, and is otherwise the user's own.
+    pub(super) fn counting(&self) -> Overlay {
+        let [_, log_level, status_interval, summary] = PINNED_SETTINGS;
+        // Hive times vertices as it polls them, by default twice a second.
+        let finer = (self.link.major_version() >= 4).then_some((status_interval, "100ms"));
+        let logged = [(summary, "true"), (log_level, "EXECUTION")].into_iter().chain(finer);
+        logged.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(self.without_results_cache()).collect()
+    }
+
+    /// The settings under which a run has actual rows for every operator.
+    pub(super) fn measuring(&self) -> Overlay {
+        let mut overlay = self.counting();
+        overlay.extend(FORCING_A_JOB.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        overlay
+    }
+}

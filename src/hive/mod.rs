@@ -1,0 +1,143 @@
+//! Fills a Case from a server. What may run, and when, is kept here: `plan` reads only metadata,
+//! `measure` and `probe` read data, and `maintain` alone changes anything.
+
+mod folders;
+mod link;
+mod measure;
+mod plan;
+mod probe;
+mod problem;
+mod prove;
+mod tables;
+mod trial;
+mod vet;
+pub mod watch;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use hiveserver2_thrift::{JdbcUrl, Statement};
+use link::Link;
+pub use link::ensure_hive;
+pub use measure::{measurable, run_cost, run_warning};
+pub use plan::Explain;
+pub use problem::{Problem, is_cancel, is_fatal, redacted};
+pub use prove::{Terms, proof_cost};
+use tokio_util::sync::CancellationToken;
+
+use crate::catalog::Table;
+use crate::evidence::Case;
+use crate::evidence::activity::Snapshot;
+use crate::evidence::settings::Settings;
+use crate::hive::watch::Watcher;
+use crate::syntax::variables::Variables;
+
+/// Hears of a running statement's progress.
+pub type Observer<'a> = &'a mut (dyn FnMut(hiveserver2_thrift::Event) + Send);
+
+/// Where to connect, and the limits that the user set.
+pub struct Target {
+    pub url: JdbcUrl,
+    /// Statements that shape every new session.
+    pub init: Vec<String>,
+    pub variables: Variables,
+    pub read_only: bool,
+    pub max_probe_bytes: u64,
+    /// A proof compares a larger result by a checksum on the server.
+    pub max_fetch_bytes: u64,
+}
+
+/// One session's worth of work, one statement at a time.
+pub struct Collector {
+    target: Arc<Target>,
+    link: Link,
+    tables: HashMap<String, (Instant, Table)>,
+    /// With the session statements under which they were read.
+    settings: Option<(Vec<String>, Settings)>,
+    watcher: Option<Watcher>,
+}
+
+impl Collector {
+    pub fn new(target: Arc<Target>, cancel: CancellationToken) -> Collector {
+        Collector {
+            link: Link::new(target.clone(), cancel),
+            target,
+            tables: HashMap::new(),
+            settings: None,
+            watcher: None,
+        }
+    }
+
+    /// The token that cancels the work from here on.
+    pub fn cancel_with(&mut self, cancel: CancellationToken) {
+        self.link.cancel = cancel;
+    }
+
+    /// Connects if need be, and gives the server's version.
+    pub async fn connect(&mut self) -> Result<String> {
+        self.link.session().await?;
+        Ok(self.link.version.clone())
+    }
+
+    pub fn variables(&self) -> &Variables {
+        &self.target.variables
+    }
+
+    pub fn forget_tables(&mut self) {
+        self.tables.clear();
+    }
+
+    pub async fn databases(&mut self) -> Result<Vec<String>> {
+        Ok(self.link.session().await?.databases().await?)
+    }
+
+    pub async fn table_names(&mut self, database: &str) -> Result<Vec<String>> {
+        Ok(self.link.session().await?.tables(database).await?)
+    }
+
+    /// Runs statements that the user has seen and agreed to, in a session that ends with them.
+    pub async fn maintain(&mut self, statements: &[String], observer: Observer<'_>) -> Result<()> {
+        ensure!(!self.target.read_only, "this connection is read-only; give the statements to the table's owner");
+        self.forget_tables();
+        self.link.close().await;
+        let mut outcome = Ok(());
+        for sql in statements {
+            let mut statement = Statement::new(sql);
+            statement.follow = true;
+            outcome = self.link.run(statement, observer).await;
+            if outcome.is_err() {
+                break;
+            }
+        }
+        self.link.close().await;
+        outcome
+    }
+
+    pub fn trace(&self) -> hiveserver2_thrift::Trace {
+        self.link.trace.clone()
+    }
+
+    /// What everyone runs on the server.
+    pub async fn activity(&mut self) -> Result<Snapshot> {
+        let watcher = self.watcher.get_or_insert_with(|| Watcher::new(&self.target.url, &[]));
+        self.link.cancel.run_until_cancelled(watcher.snapshot()).await.ok_or(hiveserver2_thrift::Error::Cancelled)?
+    }
+
+    pub async fn close(mut self) {
+        self.link.close().await;
+        if let Some(watcher) = self.watcher {
+            watcher.close().await;
+        }
+    }
+
+    /// Gives the session the database and settings that a case's query runs under.
+    async fn enter(&mut self, case: &Case) -> Result<()> {
+        let script = case.parsed_script();
+        match script.queries().nth(case.query) {
+            Some(query) => self.link.enter(script.before(query)).await,
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Runs a proof: the one path behind `verify`, `tune` and the workbench's `v`.
+//!
+//! The change runs first, then the original. Those runs give the rows and warm the server. If the rows are the same,
+//! the two take turns for as long as the budget allows, and only these warm runs are timed.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::trial::Trial;
+use super::{Collector, Observer, is_fatal};
+use crate::catalog::partition;
+use crate::evidence::Case;
+use crate::evidence::proof::Proof;
+use crate::evidence::timing::{MOST_ROUNDS, Schedule, Timing, USUAL_ROUNDS};
+use crate::proof::checksum::Checksums;
+use crate::proof::keeps_names;
+use crate::proof::output::{self, Comparison};
+use crate::proof::slice::Slice;
+use crate::text;
+
+/// A listing of a whole table visits each partition.
+const MOST_LISTED_PARTITIONS: u64 = 2_000;
+const UNSTABLE: &str = "two runs of one query gave different rows";
+
+/// What a listing says of each table's files.
+type Fingerprints = BTreeMap<String, String>;
+
+/// How a proof is to be run.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub slice: Option<&'a Slice>,
+    /// No repeat starts that would end later than this. Each side's first run is not bound by it.
+    pub budget: Duration,
+}
+
+/// The original's runs, from before a change to a table that takes its plan away for good.
+pub struct Baseline {
+    trial: Trial,
+    files: Fingerprints,
+}
+
+/// What a proof will run and read, in lines to show before it starts.
+pub fn proof_cost(before: &Case, after: &Case, terms: Terms) -> Vec<String> {
+    let size = |case: &Case| {
+        let bytes = terms.slice.map_or(case.bytes_read(), |slice| slice.bytes);
+        bytes.map_or("an unknown amount".to_owned(), |bytes| format!("up to {}", text::bytes(bytes)))
+    };
+    let took = before.run.as_ref().filter(|_| terms.slice.is_none());
+    let took = took.map(|run| format!(" and took {}", text::seconds(run.seconds))).unwrap_or_default();
+    vec![
+        format!("A run of the original reads {}{took}, and a run of the change reads {}.", size(before), size(after)),
+        format!(
+            "Each runs once for its rows, and again if they are too many to fetch. Then each is timed {USUAL_ROUNDS} to \
+             {MOST_ROUNDS} times, as far as {} allow.",
+            text::seconds(terms.budget.as_secs_f64())
+        ),
+    ]
+}
+
+impl Collector {
+    /// A statement that the server fails gives the verdict "can't be checked", and no error.
+    pub async fn prove(
+        &mut self,
+        before: &Case,
+        after: &Case,
+        terms: Terms<'_>,
+        observer: Observer<'_>,
+    ) -> Result<Proof> {
+        if let Some(proof) = crate::proof::without_running(before, after) {
+            return Ok(proof);
+        }
+        let outcome = self.prove_in_turns(before, after, terms, observer).await;
+        concluded(outcome, terms)
+    }
+
+    async fn prove_in_turns(
+        &mut self,
+        before: &Case,
+        after: &Case,
+        terms: Terms<'_>,
+        observer: Observer<'_>,
+    ) -> Result<Proof> {
+        let (pace, files) = (Pace::new(terms), self.fingerprints(&[before, after]).await?);
+        // Sides with different settings can't share a session. Then each run gets a new one, so that all start alike.
+        let apart = before.session_state() != after.session_state();
+        self.start_afresh(apart).await;
+        let mut new = self.first_run(after, terms.slice, None, observer).await?;
+        self.start_afresh(apart).await;
+        let mut old = self.first_run(before, terms.slice, new.clock.clone(), observer).await?;
+        let mut proof = crate::proof::judge(before, after, self.compare(&mut old, &mut new, true, observer).await?);
+        if proof.has_different_rows() && !proof.examples.is_empty() && pace.allows(&[&old]) {
+            let mut again = self.first_run(before, terms.slice, old.clock.clone(), observer).await?;
+            if self.compare(&mut old, &mut again, true, observer).await?.iter().any(Comparison::is_different) {
+                proof = Proof::unchecked(UNSTABLE);
+            }
+        }
+        while proof.has_same_rows() && timing(&old, &new).wants_another_round() && pace.allows(&[&old, &new]) {
+            // Who goes first alternates, so that a server that is getting faster or slower favours neither.
+            let turns = if old.seconds.len() % 2 == 0 { [&mut old, &mut new] } else { [&mut new, &mut old] };
+            for trial in turns {
+                self.start_afresh(apart).await;
+                if !self.warm_run(trial, observer).await? {
+                    proof = Proof::unchecked(UNSTABLE);
+                }
+            }
+        }
+        self.with_figures(proof, [&old, &new], Schedule::Interleaved, &files).await
+    }
+
+    /// Runs and times a query ahead of ANALYZE.
+    pub async fn baseline(&mut self, case: &Case, terms: Terms<'_>, observer: Observer<'_>) -> Result<Baseline> {
+        let (pace, files) = (Pace::new(terms), self.fingerprints(&[case]).await?);
+        let mut trial = self.first_run(case, terms.slice, None, observer).await?;
+        for branch in trial.branches.iter_mut().filter(|branch| branch.output.needs_checksum()) {
+            self.add_checksum(case, branch, observer).await?;
+        }
+        while trial.seconds.len() < USUAL_ROUNDS && pace.allows(&[&trial, &trial]) {
+            self.warm_run(&mut trial, observer).await?;
+        }
+        Ok(Baseline { trial, files })
+    }
+
+    pub async fn prove_against(
+        &mut self,
+        Baseline { trial: mut old, files }: Baseline,
+        after: &Case,
+        terms: Terms<'_>,
+        observer: Observer<'_>,
+    ) -> Result<Proof> {
+        let outcome = async {
+            let mut new = self.first_run(after, terms.slice, old.clock.clone(), observer).await?;
+            let comparisons = self.compare(&mut old, &mut new, false, observer).await?;
+            let mut proof = crate::proof::judge(&old.case, after, comparisons);
+            for _ in 0..old.seconds.len() {
+                if proof.has_same_rows() && !self.warm_run(&mut new, observer).await? {
+                    proof = Proof::unchecked(UNSTABLE);
+                }
+            }
+            self.with_figures(proof, [&old, &new], Schedule::Sequential, &files).await
+        };
+        concluded(outcome.await, terms)
+    }
+
+    /// One comparison for each SELECT. Without `may_rerun` the original is as it was run, and gives no more rows.
+    async fn compare(
+        &mut self,
+        old: &mut Trial,
+        new: &mut Trial,
+        may_rerun: bool,
+        observer: Observer<'_>,
+    ) -> Result<Vec<Comparison>> {
+        let mut comparisons = Vec::new();
+        for (ours, theirs) in old.branches.iter_mut().zip(&mut new.branches) {
+            if let Some(how) = output::shape_difference(&ours.output, &theirs.output, keeps_names(&new.case)) {
+                return Ok(vec![Comparison::DifferentShape(how)]);
+            }
+            let is_whole = ours.output.is_whole && theirs.output.is_whole;
+            let mut comparison = is_whole.then(|| output::compare_fetched(&ours.output, &theirs.output));
+            let needs_checksum = ours.output.needs_checksum() || theirs.output.needs_checksum();
+            if needs_checksum && comparison.as_ref().is_none_or(Comparison::is_same) {
+                self.add_checksum(&new.case, theirs, observer).await?;
+                if may_rerun {
+                    self.add_checksum(&old.case, ours, observer).await?;
+                }
+                comparison = match Checksums::of(&ours.output, &theirs.output) {
+                    None => None,
+                    Some(checksums) if ours.output.is_faithful() && theirs.output.is_faithful() => {
+                        comparison.filter(|_| checksums.agree())
+                    }
+                    Some(checksums) => {
+                        let buckets = checksums.buckets_to_fetch();
+                        let mut fetched = None;
+                        if may_rerun && !buckets.is_empty() {
+                            let before = self.rows_in(&buckets, &old.case, ours, observer).await?;
+                            fetched = Some([before, self.rows_in(&buckets, &new.case, theirs, observer).await?]);
+                        }
+                        Some(checksums.compare(fetched))
+                    }
+                };
+            }
+            comparisons.push(output::concluded(comparison, &theirs.output, !new.case.reads.is_empty()));
+        }
+        Ok(comparisons)
+    }
+
+    /// Adds the times to a proof of the same rows. Any other verdict is withdrawn if a table changed meanwhile.
+    async fn with_figures(
+        &mut self,
+        proof: Proof,
+        [old, new]: [&Trial; 2],
+        schedule: Schedule,
+        files: &Fingerprints,
+    ) -> Result<Proof> {
+        if !proof.has_same_rows() {
+            let now = self.fingerprints(&[&old.case, &new.case]).await?;
+            let changed = files.iter().filter(|(table, files)| now.get(*table) != Some(files));
+            let changed = changed.map(|(table, _)| table.clone()).collect_vec();
+            return Ok(if changed.is_empty() { proof } else { Proof::table_changed(changed) });
+        }
+        let mut timing = Timing { schedule, ..timing(old, new) };
+        if old.seconds.is_empty() {
+            timing.schedule = if schedule == Schedule::Interleaved { Schedule::FirstRuns } else { Schedule::Unwarmed };
+            let first = old.first_run.seconds.zip(new.first_run.seconds);
+            (timing.seconds_before, timing.seconds_after) = first.into_iter().unzip();
+        }
+        Ok(Proof { timing, shuffled_rows: old.last_run.shuffled_rows.zip(new.last_run.shuffled_rows), ..proof })
+    }
+
+    async fn start_afresh(&mut self, wanted: bool) {
+        if wanted {
+            self.link.close().await;
+        }
+    }
+
+    /// From the file system, which also sees files that were put there behind Hive's back.
+    async fn fingerprints(&mut self, cases: &[&Case]) -> Result<Fingerprints> {
+        let mut fingerprints = Fingerprints::new();
+        let reads = cases.iter().flat_map(|case| case.table_reads()).unique_by(|read| &read.table.name);
+        for read in reads.filter(|read| read.table.is_native()) {
+            let huge = read.table.partition_count().is_some_and(|count| count > MOST_LISTED_PARTITIONS);
+            let spec = read.partitions.last().filter(|_| huge).map(|newest| partition::spec(read.table, newest));
+            match self.list_files(&read.table.name, &spec.unwrap_or_default()).await {
+                Err(error) if is_fatal(&error) => return Err(error),
+                listed => fingerprints.extend(listed.ok().flatten().map(|disk| {
+                    (read.table.name.clone(), format!("{}/{}/{}", disk.files, disk.bytes, disk.last_update))
+                })),
+            }
+        }
+        Ok(fingerprints)
+    }
+}
+
+fn timing(old: &Trial, new: &Trial) -> Timing {
+    Timing {
+        seconds_before: old.seconds.clone(),
+        seconds_after: new.seconds.clone(),
+        schedule: Schedule::Interleaved,
+        usage: Some([old.last_run.usage, new.last_run.usage]),
+    }
+}
+
+fn concluded(outcome: Result<Proof>, terms: Terms) -> Result<Proof> {
+    let proof = match outcome {
+        Err(error) if !is_fatal(&error) => Proof::unchecked(format!("{error:#}")),
+        outcome => outcome?,
+    };
+    Ok(Proof { slice: terms.slice.map(Slice::describe), ..proof })
+}
+
+/// Whether more runs fit into a budget.
+struct Pace {
+    started: Instant,
+    budget: Duration,
+}
+
+impl Pace {
+    fn new(terms: Terms) -> Pace {
+        Pace { started: Instant::now(), budget: terms.budget }
+    }
+
+    /// A trial that can't be timed is not worth repeating.
+    fn allows(&self, trials: &[&Trial]) -> bool {
+        let needed: Option<f64> = trials.iter().map(|trial| trial.last_run.seconds).sum();
+        needed.is_some_and(|needed| self.started.elapsed().as_secs_f64() + needed <= self.budget.as_secs_f64())
+    }
+}

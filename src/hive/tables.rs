@@ -1,0 +1,227 @@
+//! Describes tables, in a number of statements that does not grow with their partitions.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use hiveserver2_thrift::{Row, Statement};
+use itertools::Itertools;
+
+use super::{Collector, is_fatal};
+use crate::catalog::{Storage, Table, describe, partition};
+use crate::evidence::Case;
+use crate::evidence::activity::{Record, records};
+use crate::plan::Kind;
+use crate::plan::names::Names;
+use crate::syntax::{parse, quote, script};
+
+/// Loads go wrong at the recent end, so the newest partitions are always in the sample.
+const NEWEST_PARTITIONS: usize = 3;
+const SPREAD_PARTITIONS: usize = 3;
+const SURVEYED_PARTITIONS: usize = 17;
+const MAX_COLUMNS: usize = 6;
+const FEW_DELTAS: u64 = 10;
+const CACHE_LIFETIME: Duration = Duration::from_secs(600);
+
+impl Collector {
+    pub(super) async fn describe_tables(&mut self, case: &mut Case, statement: &script::Statement) -> Result<()> {
+        for (name, read) in case.reads.clone() {
+            let columns = key_columns(case, &name);
+            let described = self.describe(&name, Some(&read), &columns, &mut case.gaps).await;
+            case.tables.extend(tolerate(described, &name, &mut case.gaps)?.map(|table| (name, table)));
+        }
+        let branches = parse::statement(&statement.sql.text).map(|tree| tree.branches).unwrap_or_default();
+        for target in branches.into_iter().filter_map(|branch| branch.target).filter(|target| !target.table.is_empty())
+        {
+            let name = target.qualified(&case.database);
+            if !case.tables.contains_key(&name) {
+                let described = self.table(&name).await;
+                case.tables.extend(tolerate(described, &name, &mut case.gaps)?.map(|table| (name, table)));
+            }
+        }
+        Ok(())
+    }
+
+    /// A table's own description, from the cache while that is fresh.
+    pub async fn table(&mut self, name: &str) -> Result<Table> {
+        if let Some((_, table)) = self.tables.get(name).filter(|(fetched, _)| fetched.elapsed() < CACHE_LIFETIME) {
+            return Ok(table.clone());
+        }
+        let table =
+            describe::table(name, &self.link.rows(&format!("DESCRIBE FORMATTED {}", quote::table(name))).await?);
+        self.tables.insert(name.to_owned(), (Instant::now(), table.clone()));
+        Ok(table)
+    }
+
+    /// A case of a whole table with no query, and with statistics of these columns.
+    pub async fn survey(&mut self, name: &str, columns: &[String]) -> Result<Case> {
+        let mut case =
+            Case { server_version: self.connect().await?, settings: self.settings().await?, ..Case::default() };
+        let table = self.describe(name, None, columns, &mut case.gaps).await?;
+        case.reads.insert(name.to_owned(), table.partition_names.clone().unwrap_or_default());
+        case.tables.insert(name.to_owned(), table);
+        Ok(case)
+    }
+
+    /// Adds to the cached table whatever it lacks, for a read of these partitions or else of them all.
+    async fn describe(
+        &mut self,
+        name: &str,
+        read: Option<&[String]>,
+        columns: &[String],
+        gaps: &mut Vec<String>,
+    ) -> Result<Table> {
+        let known = self.tables.get(name).and_then(|(_, table)| table.partition_names.as_ref());
+        if known.zip(read).is_some_and(|(known, read)| {
+            read.len() > known.len() || read.last().is_some_and(|newest| !known.contains(newest))
+        }) {
+            self.tables.remove(name);
+        }
+        let mut table = self.table(name).await?;
+        if !table.is_native() {
+            return Ok(table);
+        }
+        let quoted = quote::table(name);
+        if !table.is_partitioned() && table.storage.disk.is_none() {
+            let mut storage = Storage {
+                disk: tolerate(self.list_files(name, "").await, name, gaps)?.flatten(),
+                ..table.storage.clone()
+            };
+            self.look_inside(&table, &mut storage).await?;
+            table.storage = storage;
+        }
+        if table.is_partitioned() && table.partition_names.is_none() {
+            let rows = tolerate(self.link.rows(&format!("SHOW PARTITIONS {quoted}")).await, name, gaps)?;
+            table.partition_names = rows.map(|rows| rows.into_iter().flatten().flatten().collect());
+            table.partition_names.iter_mut().for_each(|names| partition::sort(names));
+            table.unregistered = self.unregistered_folders(&table).await?;
+        }
+        let spread = if read.is_some() { SPREAD_PARTITIONS } else { SURVEYED_PARTITIONS };
+        let read = read.map_or_else(|| table.partition_names.clone().unwrap_or_default(), <[_]>::to_vec);
+        let (older, newest) = read.split_at(read.len().saturating_sub(NEWEST_PARTITIONS));
+        for sampled in partition::spread(older, spread).iter().chain(newest) {
+            if !table.partitions.contains_key(sampled) {
+                let storage = tolerate(self.partition(&table, sampled).await, name, gaps)?;
+                table.partitions.extend(storage.map(|storage| (sampled.clone(), storage)));
+            }
+        }
+        let piled_up =
+            table.partitions.values().chain([&table.storage]).any(|storage| table.deltas(storage) > Some(FEW_DELTAS));
+        if piled_up && table.last_compaction.is_none() {
+            table.last_compaction = Some(self.last_compaction(&table).await?.unwrap_or_else(|| "none".to_owned()));
+        }
+        for column in columns {
+            if !table.column_stats.contains_key(column) && table.columns.iter().any(|own| own.name == *column) {
+                let rows = self.link.rows(&format!("DESCRIBE FORMATTED {quoted} {}", quote::name(column))).await;
+                table
+                    .column_stats
+                    .extend(tolerate(rows, name, gaps)?.map(|rows| (column.clone(), describe::column(&rows))));
+            }
+        }
+        self.tables.entry(name.to_owned()).and_modify(|(_, cached)| *cached = table.clone());
+        Ok(table)
+    }
+
+    async fn partition(&mut self, table: &Table, name: &str) -> Result<Storage> {
+        let spec = partition::spec(table, name);
+        let rows = self.partition_rows(format!("DESCRIBE FORMATTED {}", quote::table(&table.name)), &spec).await?;
+        let disk = tolerate(self.list_files(&table.name, &spec).await, name, &mut Vec::new())?.flatten();
+        let described = describe::table(&table.name, &rows);
+        let mut storage = Storage { disk, follows_table: table.reads_like(&described), ..described.storage };
+        self.look_inside(table, &mut storage).await?;
+        Ok(storage)
+    }
+
+    pub(super) async fn list_files(&mut self, table: &str, spec: &str) -> Result<Option<crate::catalog::Disk>> {
+        let (database, bare) = table.split_once('.').unwrap_or(("default", table));
+        // With a partition, Hive looks the table up in the current database unless the pattern names one.
+        let pattern = quote::string(if spec.is_empty() { bare } else { table });
+        let listing = format!("SHOW TABLE EXTENDED IN {} LIKE {pattern}", quote::name(database));
+        Ok(describe::disk(&self.partition_rows(listing, spec).await?))
+    }
+
+    async fn partition_rows(&mut self, opening: String, spec: &str) -> Result<Vec<Row>> {
+        let mut statement = Statement::new(format!("{opening} {spec}"));
+        // Hive 3 registers the folder `month=01` of an integer column as it is, and then looks for `month=1`.
+        if spec.contains("='0") && self.link.major_version() < 4 {
+            match self.link.query(statement.clone()).await {
+                Err(error) if !is_fatal(&error) => {
+                    statement.overlay.insert("hive.typecheck.on.insert".to_owned(), "false".to_owned())
+                }
+                result => return Ok(result?.rows),
+            };
+        }
+        Ok(self.link.query(statement).await?.rows)
+    }
+
+    /// The state of the table's newest compaction, if it has had one.
+    async fn last_compaction(&mut self, table: &Table) -> Result<Option<String>> {
+        let result = match self.link.query(Statement::new("SHOW COMPACTIONS")).await {
+            Err(error) if !is_fatal(&error) => return Ok(None),
+            result => result?,
+        };
+        let is_own = |record: &Record| {
+            Some(table.name.clone())
+                == record.get("dbname").zip(record.get("tabname")).map(|(database, name)| format!("{database}.{name}"))
+        };
+        let id = |record: &Record| record.get("compactionid")?.parse::<u64>().ok();
+        Ok(records(&result).into_iter().filter(is_own).max_by_key(id).and_then(|mut newest| newest.remove("state")))
+    }
+
+    pub(super) async fn raw_descriptions(&mut self, case: &Case) -> Result<String> {
+        let mut text = String::new();
+        for (name, read) in &case.reads {
+            let newest = case
+                .tables
+                .get(name)
+                .zip(read.last())
+                .map(|(table, newest)| format!(" {}", partition::spec(table, newest)));
+            let columns = case.tables.get(name).into_iter().flat_map(|table| table.column_stats.keys());
+            for detail in [String::new()]
+                .into_iter()
+                .chain(newest)
+                .chain(columns.map(|column| format!(" {}", quote::name(column))))
+            {
+                let sql = format!("DESCRIBE FORMATTED {}{detail}", quote::table(name));
+                text += &format!("-- {sql}\n");
+                for row in self.link.rows(&sql).await? {
+                    let mut cells: Vec<&str> =
+                        row.iter().map(|cell| cell.as_deref().unwrap_or_default().trim()).collect();
+                    if let ["", parameter, value] = cells.as_mut_slice()
+                        && crate::secrets::is_secret(parameter)
+                    {
+                        *value = "(hidden)";
+                    }
+                    text += cells.iter().map(|cell| format!("{cell:22} ")).join("").trim_end();
+                    text.push('\n');
+                }
+                text.push('\n');
+            }
+        }
+        Ok(text)
+    }
+}
+
+/// A user may be allowed to query a view and not to describe what is behind it. That is a gap, not a failure.
+fn tolerate<T>(outcome: Result<T>, table: &str, gaps: &mut Vec<String>) -> Result<Option<T>> {
+    match outcome {
+        Ok(value) => Ok(Some(value)),
+        Err(error) if is_fatal(&error) => Err(error),
+        Err(error) => {
+            let reason = Some(error.to_string()).filter(|reason| !reason.contains("acquiring locks"));
+            gaps.push(format!(
+                "{table} could not be described in full: {}",
+                reason.as_deref().unwrap_or("another statement has it locked")
+            ));
+            Ok(None)
+        }
+    }
+}
+
+/// The table's columns that the plan joins or groups by.
+fn key_columns(case: &Case, table: &str) -> Vec<String> {
+    let (plan, names) = (&case.plan, Names::new(&case.plan));
+    let keyed = plan.operators.iter().filter(|operator| operator.is_join() || operator.kind() == Kind::GroupBy);
+    let keys = keyed.flat_map(|operator| (0..operator.inputs.len()).flat_map(|side| names.keys(operator, side)));
+    let own = keys.filter(|key| key.scan.and_then(|scan| plan.operators[scan].table()).as_deref() == Some(table));
+    own.map(|key| key.text).unique().take(MAX_COLUMNS).collect()
+}

@@ -1,0 +1,188 @@
+//! One side of a proof: its SELECTs, run as the user runs them.
+
+use anyhow::{Context, Result};
+use hiveserver2_thrift::Statement;
+
+use super::measure::{Executed, selects};
+use super::{Collector, Observer, is_fatal};
+use crate::catalog::Column;
+use crate::evidence::Case;
+use crate::evidence::run::{Run, Usage};
+use crate::plan::Plan;
+use crate::proof::checksum::{self, Digest};
+use crate::proof::order::{self, Order};
+use crate::proof::output::{self, Output};
+use crate::proof::repeatable;
+use crate::proof::slice::Slice;
+use crate::proof::wrapped::{self, Wrapped};
+use crate::syntax::parse;
+
+pub struct Trial {
+    pub case: Case,
+    /// One for each SELECT: a multi-insert has several.
+    pub(super) branches: Vec<Branch>,
+    pub(super) first_run: Timed,
+    /// Of the warm runs.
+    pub(super) seconds: Vec<f64>,
+    pub(super) last_run: Timed,
+    /// The moment that stood in for `current_date` and its like.
+    pub(super) clock: Option<String>,
+}
+
+pub(super) struct Branch {
+    select: String,
+    plan: Plan,
+    /// The same SELECT with all its sort keys among its columns.
+    keyed: String,
+    pub output: Output,
+}
+
+/// One run of all of a trial's SELECTs.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Timed {
+    /// `None` where the server scans while rows are fetched, and there are too many to fetch.
+    pub seconds: Option<f64>,
+    pub usage: Usage,
+    pub shuffled_rows: Option<u64>,
+}
+
+impl Timed {
+    /// A result that is fetched whole counts to its last row, and a larger one to the end of its job.
+    fn of(executed: &Executed, plan: &Plan) -> Timed {
+        let is_whole = executed.preview.complete;
+        let seconds = if is_whole { executed.seconds_to_last_row } else { executed.seconds_to_result };
+        let run = Run::from_log(plan.clone(), &executed.log, seconds);
+        Timed {
+            seconds: (is_whole || plan.has_job()).then_some(run.seconds),
+            usage: run.usage(),
+            shuffled_rows: run.plan.shuffled_rows(|sink| sink.actual_rows).filter(|_| run.plan.has_actual_rows()),
+        }
+    }
+
+    fn sum(parts: Vec<Timed>) -> Timed {
+        Timed {
+            seconds: parts.iter().map(|part| part.seconds).sum(),
+            usage: parts.iter().map(|part| part.usage).reduce(Usage::plus).unwrap_or_default(),
+            shuffled_rows: parts.iter().try_fold(0u64, |sum, part| Some(sum.saturating_add(part.shuffled_rows?))),
+        }
+    }
+}
+
+impl Collector {
+    /// Runs a case once, which warms the server for it and gives its rows.
+    pub(super) async fn first_run(
+        &mut self,
+        case: &Case,
+        slice: Option<&Slice>,
+        mut clock: Option<String>,
+        observer: Observer<'_>,
+    ) -> Result<Trial> {
+        self.enter(case).await?;
+        let tree = case.statement().and_then(|statement| parse::statement(&statement.sql.text).ok());
+        let (mut branches, mut timed) = (Vec::new(), Vec::new());
+        for (index, mut select) in selects(case)?.into_iter().enumerate() {
+            select = slice.and_then(|slice| slice.apply(case, &select)).unwrap_or(select);
+            if repeatable::reads_clock(&select) {
+                if clock.is_none() {
+                    clock = Some(self.link.text(Statement::new("SELECT CAST(current_timestamp AS string)")).await?);
+                }
+                select = repeatable::pinned(&select, clock.as_deref().unwrap_or_default());
+            }
+            let written = tree.as_ref().and_then(|tree| tree.branches.get(index));
+            let plan = self.plan_to_run(&select, &self.counting()).await?.plan;
+            let (order, keyed) = match written.is_none_or(|written| written.keeps_order()) {
+                true => self.sort_keys(case, &select).await?,
+                false => (Order::None, select.clone()),
+            };
+            let is_written = written.is_some_and(|written| written.target.is_some());
+            let executed = self.fetch(&keyed, Some(self.target.max_fetch_bytes), observer).await?;
+            timed.push(Timed::of(&executed, &plan));
+            let mut output = Output { order, has_job: plan.has_job(), is_written, ..fetched(executed) };
+            self.complete_types(&keyed, &mut output.all_columns).await?;
+            branches.push(Branch { select, plan, keyed, output });
+        }
+        let first_run = Timed::sum(timed);
+        Ok(Trial { case: case.clone(), branches, first_run, seconds: Vec::new(), last_run: first_run, clock })
+    }
+
+    /// Times one more run. False if its rows are not those of the first.
+    pub(super) async fn warm_run(&mut self, trial: &mut Trial, observer: Observer<'_>) -> Result<bool> {
+        self.enter(&trial.case).await?;
+        let (mut timed, mut is_stable) = (Vec::new(), true);
+        for Branch { select, plan, output, .. } in &trial.branches {
+            let executed = self.fetch(select, (!output.is_whole).then_some(0), observer).await?;
+            timed.push(Timed::of(&executed, plan));
+            is_stable &= !output.is_whole
+                || !output::compare_rows(output.columns(), &output.rows, &executed.preview.rows).is_different();
+        }
+        trial.last_run = Timed::sum(timed);
+        trial.seconds.extend(trial.last_run.seconds);
+        Ok(is_stable)
+    }
+
+    pub(super) async fn add_checksum(
+        &mut self,
+        case: &Case,
+        branch: &mut Branch,
+        observer: Observer<'_>,
+    ) -> Result<()> {
+        if branch.output.digest.is_none() {
+            let sql = checksum::of_select(&branch.keyed, &branch.output);
+            let buckets = self.read_result(case, &sql, observer).await?;
+            branch.output.digest = Some(Digest::from_rows(&buckets.rows)?);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn rows_in(
+        &mut self,
+        buckets: &[String],
+        case: &Case,
+        branch: &Branch,
+        observer: Observer<'_>,
+    ) -> Result<Output> {
+        let rows = self.read_result(case, &checksum::rows_in(buckets, &branch.keyed, &branch.output), observer).await?;
+        Ok(Output { all_columns: branch.output.columns().to_vec(), ..rows })
+    }
+
+    /// Runs a statement of ours over a SELECT's result.
+    async fn read_result(&mut self, case: &Case, sql: &str, observer: Observer<'_>) -> Result<Output> {
+        self.enter(case).await?;
+        self.plan_to_run(sql, &self.counting()).await?;
+        Ok(fetched(self.fetch(sql, None, observer).await?))
+    }
+
+    async fn fetch(&mut self, sql: &str, max_bytes: Option<u64>, observer: Observer<'_>) -> Result<Executed> {
+        let mut statement = Statement::new(sql);
+        (statement.overlay, statement.max_bytes) = (self.counting(), max_bytes);
+        self.execute(statement, observer).await
+    }
+
+    /// Where Hive will not take the keys as columns, the SELECT runs as it is.
+    async fn sort_keys(&mut self, case: &Case, select: &str) -> Result<(Order, String)> {
+        let (order, keyed) = order::with_keys(case, select);
+        if keyed != select
+            && let Err(error) = self.plan_to_run(&keyed, &self.counting()).await
+        {
+            return if is_fatal(&error) { Err(error) } else { Ok((Order::opaque(select), select.to_owned())) };
+        }
+        Ok((order, keyed))
+    }
+
+    async fn complete_types(&mut self, select: &str, columns: &mut [Column]) -> Result<()> {
+        const UNKNOWN: &str = "the server does not tell the types within the result's complex values";
+        if columns.iter().any(|column| ["array", "map", "struct", "uniontype"].contains(&column.base_type())) {
+            let sql = Wrapped::new(select, columns).naming_types();
+            let plan = self.explain_text("", &sql, &self.measuring(), Some(false)).await.context(UNKNOWN)?;
+            let types = wrapped::whole_types(&plan).filter(|types| types.len() == columns.len()).context(UNKNOWN)?;
+            for (column, whole) in columns.iter_mut().zip(types).filter(|(_, whole)| whole.contains('<')) {
+                column.data_type = whole;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn fetched(Executed { preview, .. }: Executed) -> Output {
+    Output { all_columns: preview.columns, rows: preview.rows, is_whole: preview.complete, ..Output::default() }
+}

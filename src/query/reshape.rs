@@ -1,0 +1,147 @@
+//! Edits of one SELECT that follow its layout.
+
+use itertools::Itertools;
+
+use crate::query::Block;
+use crate::syntax::ast::{Expr, Join, Kind, Relation, Select};
+use crate::syntax::edit::{self, Edit};
+use crate::syntax::token::significant;
+use crate::syntax::{Span, quote};
+
+/// `o.`, or nothing where there is one source and it has no alias.
+pub fn prefix(block: &Block, source: usize) -> String {
+    let alone = block.select.sources().len() == 1 && !has_alias(block, source);
+    if alone { String::new() } else { format!("{}.", quote::name(&block.select.sources()[source].alias)) }
+}
+
+pub fn has_alias(block: &Block, source: usize) -> bool {
+    let source = &block.select.sources()[source];
+    let next = significant(Span::new(source.relation_span.end, source.span.end).of(block.text)).next();
+    next.is_some_and(|next| !next.is_any(&["on", "using"]))
+}
+
+/// Puts text around a source's table or subquery, and keeps the name that it goes by.
+pub fn wrap_source(block: &Block, source: usize, before: &str, after: &str) -> Vec<Edit> {
+    let written = &block.select.sources()[source];
+    let alias = if has_alias(block, source) { String::new() } else { format!(" {}", quote::name(&written.alias)) };
+    vec![
+        Edit::insert(written.relation_span.start, before),
+        Edit::insert(written.relation_span.end, format!("{after}{alias}")),
+    ]
+}
+
+/// More conditions after one that is ANDed already, on lines of their own if it has its own.
+pub fn and_after(text: &str, conjunct: Span, conditions: &[String]) -> Edit {
+    let line_start = text[..conjunct.start].rfind('\n').map_or(0, |end| end + 1);
+    let (opening, indent) =
+        (text[line_start..conjunct.start].trim().to_lowercase(), edit::indent_at(text, conjunct.start));
+    let separator = match opening.as_str() {
+        "and" | "" => format!("\n{indent}"),
+        "where" | "on" => format!("\n{indent}  "),
+        _ => " ".to_owned(),
+    };
+    Edit::insert(conjunct.end, conditions.iter().map(|condition| format!("{separator}AND {condition}")).join(""))
+}
+
+/// More conditions that must hold beside a whole WHERE or ON.
+pub fn and_also(text: &str, whole: &Expr, conditions: &[String]) -> Vec<Edit> {
+    let last = if whole.operator() == Some("and") { whole.args.last().unwrap_or(whole) } else { whole };
+    let brackets = [Edit::insert(whole.span.start, "("), Edit::insert(whole.span.end, ")")];
+    brackets
+        .into_iter()
+        .filter(|_| whole.operator() == Some("or"))
+        .chain([and_after(text, last.span, conditions)])
+        .collect()
+}
+
+pub fn add_to_where(block: &Block, conditions: &[String]) -> Option<Vec<Edit>> {
+    if let Some(filter) = &block.select.filter {
+        return Some(and_also(block.text, filter, conditions));
+    }
+    let from = block.select.from.as_ref()?.span;
+    let end = from.end.max(block.select.items.last()?.span.end);
+    Some(vec![Edit::insert(end, format!("{}WHERE {}", break_like(block.text, from.start), conditions.join(" AND ")))])
+}
+
+/// A new line with the same indent if this offset opens its line, and else a space.
+pub fn break_like(text: &str, offset: usize) -> String {
+    let indent = edit::indent_at(text, offset);
+    if text[..offset].ends_with(&format!("\n{indent}")) { format!("\n{indent}") } else { " ".to_owned() }
+}
+
+/// Spells out each `*` that covers a source, so that a column added to that source stays out of the result.
+pub fn spell_out_stars(block: &Block, source: usize) -> Option<Vec<Edit>> {
+    let sources = block.select.sources();
+    let columns = |index: usize| {
+        let alias = quote::name(&sources[index].alias);
+        let names = &block.inputs[index].columns;
+        match index == source {
+            true => (!names.is_empty())
+                .then(|| names.iter().map(|name| format!("{alias}.{}", quote::name(name))).join(", ")),
+            false => Some(format!("{alias}.*")),
+        }
+    };
+    let visible = |&index: &usize| !matches!(sources[index].join, Join::Semi | Join::Anti);
+    let mut edits = Vec::new();
+    for expr in block.select.exprs() {
+        let listed = block.select.items.iter().any(|item| std::ptr::eq(&item.expr, expr));
+        match &expr.kind {
+            Kind::Star(Some(alias)) if *alias == sources[source].alias => {
+                edits.push(Edit::replace(expr.span, columns(source)?))
+            }
+            Kind::Star(None) if listed && sources.iter().any(|source| !source.using.is_empty()) => return None,
+            Kind::Star(None) if listed => {
+                let all: Option<Vec<String>> = (0..sources.len()).filter(visible).map(columns).collect();
+                edits.push(Edit::replace(expr.span, all?.join(", ")));
+            }
+            // A pattern could match the new column too.
+            Kind::Name(_) if listed && block.is_wildcard(expr) => return None,
+            // `hash(*)` and its like would see the new column.
+            Kind::Call { name, distinct, .. }
+                if (name != "count" || *distinct)
+                    && expr.args.iter().any(|arg| matches!(arg.kind, Kind::Star(None))) =>
+            {
+                return None;
+            }
+            _ => {}
+        }
+    }
+    Some(edits)
+}
+
+/// A name that the statement does not use yet.
+pub fn fresh_name(text: &str, wanted: &str) -> String {
+    let used: Vec<String> = significant(text).map(|token| quote::bare(token.text)).collect();
+    let candidates = [wanted.to_owned()].into_iter().chain((2..).map(|number| format!("{wanted}{number}")));
+    candidates.into_iter().find(|name| !used.contains(name)).unwrap_or_default()
+}
+
+pub fn has_lateral_view(select: &Select) -> bool {
+    select.sources().iter().any(|source| matches!(source.relation, Relation::LateralView { .. }))
+}
+
+/// From FROM to the end of WHERE, unless the FROM comes first.
+pub fn from_and_where(block: &Block) -> Option<Span> {
+    let from = block.select.from.as_ref().filter(|from| from.span.start > block.select.span.start)?.span;
+    Some(block.select.filter.as_ref().map_or(from, |filter| from.to(filter.span)))
+}
+
+/// Takes parts out of WHERE, each with one keyword.
+pub fn remove_conjuncts(block: &Block, removed: &[&Expr]) -> Option<Vec<Edit>> {
+    let filter = block.select.filter.as_ref()?;
+    let parts = if filter.operator() == Some("and") { filter.args.as_slice() } else { std::slice::from_ref(filter) };
+    let is_removed = |part: &Expr| removed.iter().any(|expr| expr.span == part.span);
+    let keyword_before = |part: &Expr| significant(&block.text[..part.span.start]).last().map(|token| token.span);
+    let with_space_before =
+        |span: Span| Edit::replace(Span::new(block.text[..span.start].trim_end().len(), span.end), "");
+    let first_kept = parts.iter().position(|part| !is_removed(part));
+    let mut edits = Vec::new();
+    for (index, part) in parts.iter().enumerate() {
+        let keyword = keyword_before(part)?;
+        let keeps_keyword =
+            if index == 0 { first_kept.is_some() } else { !is_removed(part) && first_kept != Some(index) };
+        edits.extend((!keeps_keyword).then(|| with_space_before(keyword)));
+        edits.extend(is_removed(part).then(|| with_space_before(part.span)));
+    }
+    (parts.iter().filter(|part| is_removed(part)).count() == removed.len()).then_some(edits)
+}

@@ -1,0 +1,54 @@
+//! A session without the credentials that its scripts and variables hold. They are in no file that we write.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::evidence::Case;
+use crate::evidence::session::Session;
+use crate::secrets;
+
+pub fn removed(session: &Session) -> Session {
+    let mut session = Session { draft: secrets::hidden_in_script(&session.draft), ..session.clone() };
+    for revision in &mut session.revisions {
+        let Case { script, variables, .. } = &*revision.case;
+        let hidden = secrets::hidden_in_script(script);
+        let is_secret = secrets::secret_variables(script);
+        if hidden != *script || variables.keys().any(|name| is_secret(name)) {
+            let values = secrets::values(script, variables);
+            let case = Arc::make_mut(&mut revision.case);
+            case.script = hidden;
+            case.variables.retain(|name, _| !is_secret(name));
+            remove_substituted(case, &values);
+        }
+    }
+    session
+}
+
+fn remove_substituted(case: &mut Case, values: &[String]) {
+    let plans = [&mut case.plan].into_iter().chain(case.run.as_mut().map(|run| &mut run.plan));
+    let mut attributes: Vec<&mut Value> =
+        plans.flat_map(|plan| plan.attributes_mut()).map(|(_, value)| value).collect();
+    let mut texts: Vec<&mut String> = case.gaps.iter_mut().collect();
+    while let Some(attribute) = attributes.pop() {
+        match attribute {
+            Value::String(text) => texts.push(text),
+            Value::Array(items) => attributes.extend(items),
+            Value::Object(members) => attributes.extend(members.values_mut()),
+            _ => {}
+        }
+    }
+    for probe in case.probes.iter_mut().map(|result| &mut result.probe) {
+        texts.extend([&mut probe.purpose, &mut probe.select, &mut probe.tail].into_iter().chain(&mut probe.filters));
+    }
+    texts.into_iter().for_each(|text| *text = secrets::without_values(text, values));
+}
+
+/// With the values that a script of the user's own still has.
+pub fn restored(mut session: Session, whole: &str) -> Session {
+    session.draft = secrets::restored(&session.draft, whole);
+    for case in session.revisions.iter_mut().map(|revision| Arc::make_mut(&mut revision.case)) {
+        case.script = secrets::restored(&case.script, whole);
+    }
+    session
+}

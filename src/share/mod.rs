@@ -1,0 +1,38 @@
+//! Writes a session for others to read.
+
+pub mod credentials;
+pub mod redact;
+
+use std::path::Path;
+
+use anyhow::Result;
+
+use crate::evidence::session::Session;
+use crate::report::Checked;
+use crate::report::document::{self, Style};
+use crate::{files, rules};
+
+#[derive(Debug, Clone, Copy, Default, clap::Args)]
+pub struct Export {
+    /// Leave literals, key values and partition values out of case files, reports, error messages and all that check prints
+    #[arg(long)]
+    pub redact: bool,
+    /// Let other users of this host read the case files and reports written
+    #[arg(long)]
+    pub share: bool,
+}
+
+impl Export {
+    pub fn prepare(self, session: &Session, options: &rules::Options) -> Session {
+        if self.redact { redact::session(session, options) } else { credentials::removed(session) }
+    }
+
+    pub fn save_case(self, path: &Path, session: &Session, options: &rules::Options) -> Result<()> {
+        files::write_export(path, &self.prepare(session, options).to_json()?, self.share)
+    }
+
+    pub fn save_report(self, path: &Path, session: &Session, options: &rules::Options, style: Style) -> Result<()> {
+        let session = self.prepare(session, options);
+        files::write_export(path, &document::render(&Checked::heads(&session, options), &session, style), self.share)
+    }
+}

@@ -1,0 +1,163 @@
+//! Queries, set operations and the clauses of a SELECT.
+
+use super::{Parsed, Parser};
+use crate::syntax::ast::{Clause, Cte, Expr, From, Item, Query, Select, Term, With};
+
+const AFTER_ITEMS: [&str; 12] = [
+    "from",
+    "where",
+    "group",
+    "having",
+    "order",
+    "limit",
+    "union",
+    "insert",
+    "distribute",
+    "sort",
+    "cluster",
+    "window",
+];
+
+impl Parser<'_> {
+    pub(super) fn query(&mut self) -> Parsed<Query> {
+        self.query_from(None)
+    }
+
+    /// A query whose FROM may have come already, as in a multi-insert.
+    pub(super) fn query_from(&mut self, from: Option<From>) -> Parsed<Query> {
+        let start = self.start();
+        let with = self.with()?;
+        let mut terms = vec![self.term(from)?];
+        let mut only_union_all = true;
+        while let Some(operator) = self.eat_any(&["union", "intersect", "except", "minus"]) {
+            only_union_all &= (operator, self.eat_any(&["all", "distinct"])) == ("union", Some("all"));
+            terms.push(self.term(None)?);
+        }
+        let order_by = self.clause("order by")?;
+        let mut arranged = false;
+        for keyword in ["cluster by", "distribute by", "sort by"] {
+            arranged |= self.clause(keyword)?.is_some();
+        }
+        let limit_start = self.start();
+        let limit = self.eat("limit").then(|| {
+            self.take();
+            if self.eat_any(&[",", "offset"]).is_some() {
+                self.take();
+            }
+            self.since(limit_start)
+        });
+        Ok(Query { span: self.since(start), with, terms, only_union_all, order_by, arranged, limit })
+    }
+
+    pub(super) fn with(&mut self) -> Parsed<Option<With>> {
+        let start = self.start();
+        if !self.eat("with") {
+            return Ok(None);
+        }
+        let ctes = self.separated(",", |p| {
+            let (name, columns) = (p.name()?, p.optional_names()?);
+            p.expect("as")?;
+            Ok(Cte { name, columns, query: p.bracketed(Parser::query)? })
+        })?;
+        Ok(Some(With { span: self.since(start), ctes }))
+    }
+
+    fn term(&mut self, from: Option<From>) -> Parsed<Term> {
+        if self.at("(") {
+            return Ok(Term::Nested(Box::new(self.bracketed(Parser::query)?)));
+        }
+        if self.eat("values") {
+            self.separated(",", Parser::skip_brackets)?;
+            return Ok(Term::Values);
+        }
+        let from = if self.at("from") { Some(self.from()?) } else { from };
+        Ok(Term::Select(Box::new(self.select(from)?)))
+    }
+
+    fn select(&mut self, from: Option<From>) -> Parsed<Select> {
+        let start = self.start();
+        self.expect("select")?;
+        let distinct = self.eat_any(&["all", "distinct"]) == Some("distinct");
+        let (items, generated) = self.items()?;
+        let from = if self.at("from") { Some(self.from()?) } else { from };
+        let filter = self.expr_after("where")?;
+        let group_start = self.start();
+        let mut group_by = if self.at("group by grouping sets") { self.eat("group by").then(Vec::new) } else { None };
+        if group_by.is_none() && self.eat("group by") {
+            group_by = Some(self.separated(",", Parser::expr)?);
+        }
+        let mut grouping_sets = self.eat_any(&["with rollup", "with cube"]).is_some();
+        if self.eat("grouping sets") {
+            self.skip_brackets()?;
+            grouping_sets = true;
+        }
+        if let Some([only]) =
+            group_by.as_deref().filter(|keys| keys.iter().all(|key| matches!(key.function(), Some("rollup" | "cube"))))
+        {
+            group_by = Some(only.args.clone());
+            grouping_sets = true;
+        }
+        let group_by = group_by.map(|exprs| Clause { span: self.since(group_start), exprs });
+        let having = self.expr_after("having")?;
+        if self.eat("window") {
+            self.separated(",", |p| {
+                p.name()?;
+                p.expect("as")?;
+                p.window()
+            })?;
+        }
+        let qualify = self.expr_after("qualify")?;
+        Ok(Select {
+            span: self.since(start),
+            distinct,
+            items,
+            from,
+            filter,
+            group_by,
+            grouping_sets,
+            having,
+            qualify,
+            generated,
+        })
+    }
+
+    fn items(&mut self) -> Parsed<(Vec<Item>, Option<Vec<String>>)> {
+        let transforms = self.at("transform (");
+        let mut generated = None;
+        let items = self.separated(",", |p| {
+            let expr = p.expr()?;
+            let alias = if transforms {
+                p.skip_until(&AFTER_ITEMS);
+                generated = Some(Vec::new());
+                None
+            } else if p.at("as (") {
+                p.take();
+                generated = Some(p.optional_names()?);
+                None
+            } else {
+                p.alias()?
+            };
+            Ok(Item { span: p.since(expr.span.start), expr, alias })
+        })?;
+        Ok((items, generated))
+    }
+
+    pub(super) fn expr_after(&mut self, keyword: &str) -> Parsed<Option<Expr>> {
+        if self.eat(keyword) { self.expr().map(Some) } else { Ok(None) }
+    }
+
+    /// A list of expressions, each with an optional direction.
+    pub(super) fn clause(&mut self, keyword: &str) -> Parsed<Option<Clause>> {
+        let start = self.start();
+        if !self.eat(keyword) {
+            return Ok(None);
+        }
+        let exprs = self.separated(",", |p| {
+            let expr = p.expr()?;
+            p.eat_any(&["asc", "desc"]);
+            p.eat_any(&["nulls first", "nulls last"]);
+            Ok(expr)
+        })?;
+        Ok(Some(Clause { span: self.since(start), exprs }))
+    }
+}
