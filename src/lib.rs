@@ -15,6 +15,7 @@ mod plan;
 mod proof;
 mod query;
 mod report;
+mod rewrite;
 mod rules;
 mod sandbox;
 mod secrets;

@@ -8,10 +8,12 @@ use anyhow::{Context, Result};
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
 use crate::evidence::session::{EDITED, KeptProof, Session};
+use crate::evidence::settings::MAP_SIDE_AGGREGATION;
 use crate::hive::{Collector, Terms, is_fatal, proof_cost};
 use crate::proof::slice::Slice;
 use crate::report::tuning::{Outcome, Step, Tuned, Tuning};
-use crate::rules::{self, Analysis, Finding, Fix, Safety, Severity};
+use crate::rewrite::{Fix, Safety};
+use crate::rules::{self, Analysis, Finding, Severity};
 
 pub struct Tuner {
     pub collector: Collector,
@@ -55,7 +57,7 @@ impl Tuner {
             .probe_in_rounds(case, &self.options, self.say, |analysis| analysis.rule_probes.clone())
             .await?;
         let shuffles = case.plan.operators.iter().any(|operator| case.plan.is_shuffle_join(operator))
-            || case.settings.is("hive.map.aggr", "false");
+            || case.settings.is_off(MAP_SIDE_AGGREGATION);
         if self.next(&analysis.findings, tried).is_some() || !shuffles {
             return Ok(analysis);
         }
@@ -63,20 +65,20 @@ impl Tuner {
     }
 
     fn next<'a>(&self, findings: &'a [Finding], tried: &HashSet<String>) -> Option<(&'a Finding, &'a Fix)> {
-        let allowed = |fix: &Fix| match fix.safety {
+        let allowed = |fix: &Fix| match fix.safety() {
             Safety::SameRows | Safety::Conditional => {
-                fix.script.is_some() && fix.pending_probe().is_none() && !fix.manual
+                fix.script().is_some() && fix.pending_probe().is_none() && !fix.manual
             }
             Safety::Maintenance => {
                 self.may_analyze
                     && !fix.is_advice()
-                    && fix.statements.iter().all(|statement| statement.starts_with("ANALYZE TABLE "))
+                    && fix.statements().iter().all(|statement| statement.starts_with("ANALYZE TABLE "))
             }
             Safety::ChangesRows => false,
         };
         let mut fixes = findings.iter().flat_map(|finding| finding.fixes.iter().map(move |fix| (finding, fix)));
         // ANALYZE can't be taken back, so it takes a finding that counts.
-        let worth_it = |finding: &Finding, fix: &Fix| fix.script.is_some() || finding.severity >= Severity::Medium;
+        let worth_it = |finding: &Finding, fix: &Fix| fix.script().is_some() || finding.severity >= Severity::Medium;
         fixes.find(|(finding, fix)| allowed(fix) && worth_it(finding, fix) && !tried.contains(&identity(finding, fix)))
     }
 
@@ -132,9 +134,9 @@ impl Tuner {
     }
 
     async fn attempt(&mut self, current: &mut Case, fix: &Fix) -> Result<Outcome> {
-        let tried = match &fix.script {
+        let tried = match fix.script() {
             Some(script) => self.edit(current, script).await?,
-            None => self.maintain(current, &fix.statements).await?,
+            None => self.maintain(current, fix.statements()).await?,
         };
         let (mut candidate, proof) = match tried {
             Ok(tried) => tried,
@@ -142,9 +144,9 @@ impl Tuner {
         };
         candidate.probes = current.probes.clone();
         // ANALYZE can't be taken back.
-        let kept = proof.is_gain() || fix.script.is_none();
+        let kept = proof.is_gain() || fix.script().is_none();
         let before = self.session.current;
-        self.session.generation += u32::from(fix.script.is_none());
+        self.session.generation += u32::from(fix.script().is_none());
         self.session.add(&self.session.revisions[before].source.clone(), &fix.title, true, candidate.clone());
         self.session.proofs.push(KeptProof { before, after: self.session.current, proof: proof.clone() });
         if kept {
@@ -158,5 +160,5 @@ impl Tuner {
 
 /// Two rules may offer the same ANALYZE.
 fn identity(finding: &Finding, fix: &Fix) -> String {
-    if fix.script.is_some() { format!("{}/{}", finding.message, fix.title) } else { fix.title.clone() }
+    if fix.script().is_some() { format!("{}/{}", finding.message, fix.title) } else { fix.title.clone() }
 }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::{Column, Table, partition};
 use crate::syntax::quote;
+use crate::syntax::types::Type;
 
 /// The ways in which one column spells a day, a month or a year.
 pub const PATTERNS: [&str; 6] = ["yyyy-MM-dd", "yyyyMMdd", "yyyy/MM/dd", "yyyy-MM", "yyyyMM", "yyyy"];
@@ -69,8 +70,8 @@ impl<'a> Calendar<'a> {
             return only.clone();
         }
         let scales = [" * 10000", " * 100", ""].into_iter().skip(3 - references.len());
-        let term = |((column, reference), scale): ((&Column, &String), &str)| match column.base_type() {
-            "int" | "bigint" => format!("{reference}{scale}"),
+        let term = |((column, reference), scale): ((&Column, &String), &str)| match column.data_type {
+            Type::Int | Type::BigInt => format!("{reference}{scale}"),
             _ => format!("CAST({reference} AS int){scale}"),
         };
         self.columns.iter().zip(references).zip(scales).map(term).join(" + ")
@@ -81,7 +82,7 @@ impl<'a> Calendar<'a> {
     }
 
     fn is_numeric(&self) -> bool {
-        self.columns.len() > 1 || self.columns[0].is_integer()
+        self.columns.len() > 1 || self.columns[0].data_type.is_integer()
     }
 
     pub fn spell(&self, day: NaiveDate) -> String {
@@ -141,7 +142,7 @@ mod tests {
     fn bound(types: &[&str], names: &[&str]) -> Option<String> {
         let column = |(part, data_type): (&str, &&str)| Column {
             name: part.split('=').next().unwrap().to_owned(),
-            data_type: data_type.to_string(),
+            data_type: data_type.to_string().into(),
         };
         let partition_columns = names[0].split('/').zip(types).map(column).collect();
         let table = Table {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{Column, ColumnStats, Disk, Table};
+use super::{Column, ColumnStats, Disk, Table, TableType};
 use crate::secrets::is_secret;
 
 type Rows = [Vec<Option<String>>];
@@ -25,8 +25,7 @@ pub fn table(name: &str, rows: &Rows) -> Table {
             continue;
         }
         label = if first.is_empty() { label } else { first };
-        let column = (!first.is_empty() && !second.is_empty())
-            .then(|| Column { name: first.to_lowercase(), data_type: second.to_owned() });
+        let column = (!first.is_empty() && !second.is_empty()).then(|| Column::new(&first.to_lowercase(), second));
         let is_parameter = first.is_empty() && !second.is_empty();
         let parameter = || (second.to_owned(), if is_secret(second) { "(hidden)" } else { third }.to_owned());
         match (section, label) {
@@ -44,9 +43,9 @@ pub fn table(name: &str, rows: &Rows) -> Table {
                 sql.extend([second, third, "\n"]);
             }
             _ if first.is_empty() => {}
-            (_, "Table Type:") => table.table_type = second.to_owned(),
+            (_, "Table Type:") => table.table_type = TableType::parse(second),
             (_, "Location:") => table.storage.location = second.to_owned(),
-            (_, "InputFormat:") => table.input_format = second.to_owned(),
+            (_, "InputFormat:") => table.input_format = second.to_owned().into(),
             (_, "OutputFormat:") => table.output_format = second.to_owned(),
             (_, "SerDe Library:") => table.serde = second.to_owned(),
             (_, "Stored As SubDirectories:") => table.has_value_folders = second == "Yes",
@@ -59,7 +58,7 @@ pub fn table(name: &str, rows: &Rows) -> Table {
             _ => {}
         }
     }
-    table.view_sql.take_if(|_| table.table_type != "VIRTUAL_VIEW");
+    table.view_sql.take_if(|_| table.table_type != TableType::View);
     table
 }
 

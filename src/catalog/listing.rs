@@ -47,7 +47,11 @@ pub fn unregistered<'a>(table: &Table, paths: impl Iterator<Item = &'a str>, lev
         values
             .map(|(value, column)| {
                 value.map(|value| {
-                    value.parse::<i64>().ok().filter(|_| column.is_integer()).map_or(value, |number| number.to_string())
+                    value
+                        .parse::<i64>()
+                        .ok()
+                        .filter(|_| column.data_type.is_integer())
+                        .map_or(value, |number| number.to_string())
                 })
             })
             .collect()

@@ -5,11 +5,16 @@ pub mod describe;
 pub mod listing;
 mod ownership;
 pub mod partition;
+mod storage_kind;
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+pub use storage_kind::{Format, InputFormat, TableType};
+
+use crate::syntax::quote;
+use crate::syntax::types::Type;
 
 /// Fewer than this are quick to open, however small.
 pub const MANY_FILES: u64 = 100;
@@ -21,13 +26,12 @@ pub type Catalog = BTreeMap<String, Table>;
 #[serde(default)]
 pub struct Table {
     pub name: String,
-    /// `MANAGED_TABLE`, `EXTERNAL_TABLE`, `VIRTUAL_VIEW` or `MATERIALIZED_VIEW`.
-    pub table_type: String,
+    pub table_type: TableType,
     pub columns: Vec<Column>,
     pub partition_columns: Vec<Column>,
     /// For a partitioned table, its figures are sums over the partitions that have them.
     pub storage: Storage,
-    pub input_format: String,
+    pub input_format: InputFormat,
     pub output_format: String,
     pub serde: String,
     pub serde_parameters: BTreeMap<String, String>,
@@ -52,7 +56,7 @@ pub struct Table {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Column {
     pub name: String,
-    pub data_type: String,
+    pub data_type: Type,
 }
 
 /// The files of a table or partition.
@@ -88,32 +92,14 @@ pub struct ColumnStats {
 }
 
 impl Column {
-    /// The type without its parameters.
-    pub fn base_type(&self) -> &str {
-        self.data_type.split(['(', '<']).next().unwrap_or_default()
+    /// From a name and a type as a server prints them.
+    pub fn new(name: &str, data_type: &str) -> Column {
+        Column { name: name.to_owned(), data_type: data_type.to_owned().into() }
     }
 
-    /// `name type`, for DDL. The type is the server's text, so it keeps only what a type can hold.
+    /// `name type`, for DDL.
     pub fn declaration(&self) -> String {
-        let plain = |text: &str| text.replace(|c: char| !c.is_alphanumeric() && !"_<>(), ".contains(c), "");
-        let part = |part: &str| match part.rsplit_once(':') {
-            Some((field, rest)) => format!("{}:{}", crate::syntax::quote::name(field.trim()), plain(rest)),
-            None => plain(part),
-        };
-        let data_type: String = self.data_type.split_inclusive(['<', ',']).map(part).collect();
-        format!("{} {data_type}", crate::syntax::quote::name(&self.name))
-    }
-
-    pub fn is_integer(&self) -> bool {
-        matches!(self.base_type(), "tinyint" | "smallint" | "int" | "bigint")
-    }
-
-    pub fn is_text(&self) -> bool {
-        matches!(self.base_type(), "string" | "varchar" | "char")
-    }
-
-    pub fn is_complex(&self) -> bool {
-        self.data_type.contains('<')
+        format!("{} {}", quote::name(&self.name), self.data_type.declaration())
     }
 }
 
@@ -129,7 +115,7 @@ impl Table {
     }
 
     pub fn is_text_column(&self, name: &str) -> bool {
-        self.column(name).is_some_and(Column::is_text)
+        self.column(name).is_some_and(|column| column.data_type.is_text())
     }
 
     pub fn is_partition_column(&self, name: &str) -> bool {
@@ -141,11 +127,11 @@ impl Table {
     }
 
     pub fn is_view(&self) -> bool {
-        self.table_type == "VIRTUAL_VIEW"
+        self.table_type == TableType::View
     }
 
     pub fn is_external(&self) -> bool {
-        self.table_type == "EXTERNAL_TABLE"
+        self.table_type == TableType::External
     }
 
     pub fn is_transactional(&self) -> bool {
@@ -162,26 +148,13 @@ impl Table {
         match () {
             _ if self.is_view() => "a view",
             _ if self.is_manifest() => "a table of manifests",
-            _ if self.format() == "Iceberg" => "an Iceberg table",
+            _ if self.format() == Format::Iceberg => "an Iceberg table",
             _ => "a storage handler's table",
         }
     }
 
-    /// `ORC`, `Parquet`, `text` and so on.
-    pub fn format(&self) -> &str {
-        let known = [
-            ("Iceberg", "Iceberg"),
-            ("Hoodie", "Hudi"),
-            ("Symlink", "manifest"),
-            ("Orc", "ORC"),
-            ("Parquet", "Parquet"),
-            ("Avro", "Avro"),
-            ("RCFile", "RCFile"),
-            ("SequenceFile", "SequenceFile"),
-            ("Text", "text"),
-        ];
-        let class = self.input_format.rsplit('.').next().unwrap_or_default();
-        known.into_iter().find(|(part, _)| class.contains(part)).map_or(class, |(_, name)| name)
+    pub fn format(&self) -> Format {
+        self.input_format.format
     }
 
     /// Without a listing, a guess: a delta has a file for each bucket, and a marker.
@@ -243,19 +216,5 @@ impl Storage {
         let marks: Value = marks.and_then(|marks| serde_json::from_str(&marks).ok()).unwrap_or_default();
         // Hive 1.2 has one mark for everything.
         marks == true || path.iter().fold(&marks, |marks, key| &marks[key]) == "true"
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::Column;
-
-    #[test]
-    fn the_fields_of_a_struct_keep_their_names() {
-        let column = Column {
-            name: "c".to_owned(),
-            data_type: "struct<user-id:decimal(9,2),from:array<struct<a:int>>>;".to_owned(),
-        };
-        assert_eq!(column.declaration(), "c struct<`user-id`:decimal(9,2),`from`:array<struct<a:int>>>");
     }
 }

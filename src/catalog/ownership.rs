@@ -1,6 +1,6 @@
 //! Whether Hive may write a table's files anew, and where a copy of them belongs.
 
-use super::{Storage, Table};
+use super::{Format, Storage, Table, TableType};
 
 const ORC: [&str; 3] = [
     "org.apache.hadoop.hive.ql.io.orc.OrcInputFormat",
@@ -55,14 +55,13 @@ impl Table {
         self.storage.parameters.iter().chain(&self.serde_parameters)
     }
 
-    /// Its files only list where the data is, as those that Delta and Athena write for Hive do.
     pub fn is_manifest(&self) -> bool {
-        self.input_format.contains("Symlink")
+        self.format() == Format::Manifest
     }
 
     /// Why no statement of ours may replace this table's files.
     pub fn rewrite_obstacle(&self) -> Option<&'static str> {
-        let classes = [self.input_format.as_str(), &self.output_format, &self.serde];
+        let classes = [self.input_format.class.as_str(), &self.output_format, &self.serde];
         // Older case files have only the input format, and a transactional ORC table can have no other classes.
         let is_listed = REWRITABLE.contains(&classes) || (self.is_transactional() && classes == [ORC[0], "", ""]);
         let skips_lines = |(name, value): (&String, &String)| name.starts_with("skip.") && value != "0";
@@ -76,7 +75,7 @@ impl Table {
             }
             _ if !is_listed
                 || self.has_value_folders
-                || !["MANAGED_TABLE", "EXTERNAL_TABLE"].contains(&self.table_type.as_str()) =>
+                || !matches!(self.table_type, TableType::Managed | TableType::External) =>
             {
                 Some("Its storage is not one that Hive is known to rewrite without loss.")
             }
@@ -119,8 +118,8 @@ mod tests {
         let parameters = [("transient_lastDdlTime".to_owned(), "17".to_owned())].into();
         let storage = Storage { location: "s3://bucket/db/t/".to_owned(), parameters, ..Storage::default() };
         Table {
-            table_type: "EXTERNAL_TABLE".to_owned(),
-            input_format,
+            table_type: TableType::External,
+            input_format: input_format.into(),
             output_format,
             serde,
             storage,
@@ -132,10 +131,10 @@ mod tests {
     fn only_listed_storage_without_foreign_marks_is_rewritten() {
         assert_eq!(orc_table().rewrite_obstacle(), None);
         let changes: [fn(&mut Table); 6] = [
-            |table| table.input_format = "org.apache.hudi.hadoop.HoodieParquetInputFormat".to_owned(),
-            |table| table.input_format = "com.acme.OrcInputFormat".to_owned(),
+            |table| table.input_format = "org.apache.hudi.hadoop.HoodieParquetInputFormat".to_owned().into(),
+            |table| table.input_format = "com.acme.OrcInputFormat".to_owned().into(),
             |table| table.serde.clear(),
-            |table| table.table_type = "MATERIALIZED_VIEW".to_owned(),
+            |table| table.table_type = TableType::parse("MATERIALIZED_VIEW"),
             |table| _ = table.storage.parameters.insert("table_type".to_owned(), "ICEBERG".to_owned()),
             |table| _ = table.serde_parameters.insert("skip.footer.line.count".to_owned(), "2".to_owned()),
         ];

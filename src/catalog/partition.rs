@@ -67,7 +67,7 @@ mod tests {
 
     #[test]
     fn odd_values_stay_values() {
-        let column = |name: &str, data_type: &str| Column { name: name.to_owned(), data_type: data_type.to_owned() };
+        let column = |name: &str, data_type: &str| Column::new(name, data_type);
         let table = Table { partition_columns: vec![column("date", "string"), column("n", "int")], ..Table::default() };
         let name = "date=it%27s%2F1/n=__HIVE_DEFAULT_PARTITION__";
         assert_eq!(spec(&table, name), r"PARTITION (`date`='it\'s/1', n='__HIVE_DEFAULT_PARTITION__')");

@@ -66,7 +66,7 @@ fn paths(plan: &Plan) -> Vec<u64> {
         paths.push(match () {
             // The other sides of a sorted join are trees of their own, which report nothing.
             _ if operator.is_join() => local.max().unwrap_or(1),
-            _ if operator.is_lateral_join() => local.next().unwrap_or(1).saturating_mul(2),
+            _ if operator.kind() == Kind::LateralJoin => local.next().unwrap_or(1).saturating_mul(2),
             _ => local.fold(0, u64::saturating_add).max(1),
         });
     }

@@ -6,7 +6,7 @@ use super::Case;
 use super::probe::{Coverage, Probe};
 use crate::plan::Kind;
 use crate::plan::names::Names;
-use crate::query::{Key, Model};
+use crate::query::{Key, Query};
 use crate::syntax::quote;
 
 const TOP_VALUES: usize = 20;
@@ -44,9 +44,9 @@ pub struct HotValue {
 }
 
 impl KeyProbe {
-    pub fn of(model: &Model, key: &Key) -> KeyProbe {
-        let filters = model.filters_on(key.scan).map(|filter| filter.sql.clone()).unique().collect();
-        KeyProbe::new(&model.scans[key.scan].table, &key.parts, filters)
+    pub fn of(query: &Query, key: &Key) -> KeyProbe {
+        let filters = query.filters_on(key.scan).iter().map(|filter| filter.sql.clone()).unique().collect();
+        KeyProbe::new(&query.scans[key.scan].table, &key.parts, filters)
     }
 
     /// The grand total comes as one more group, so one pass gives both counts and shares.
@@ -129,10 +129,10 @@ impl HotValue {
 }
 
 /// One probe for each distinct key of the query.
-pub fn probes(case: &Case, model: &Model) -> Vec<KeyProbe> {
-    let all: Vec<KeyProbe> = match model.blocks.is_empty() {
+pub fn probes(case: &Case, query: &Query) -> Vec<KeyProbe> {
+    let all: Vec<KeyProbe> = match query.blocks.is_empty() {
         true => from_plan(case),
-        false => model.keys.iter().map(|key| KeyProbe::of(model, key)).collect(),
+        false => query.keys.iter().map(|key| KeyProbe::of(query, key)).collect(),
     };
     let has_rows = |key: &KeyProbe| case.read_of(&key.probe.table).and_then(|read| read.partitions_read()) != Some(0);
     all.into_iter().filter(has_rows).unique_by(|key| key.probe.sql()).collect()

@@ -19,8 +19,9 @@ use run::Run;
 use serde::{Deserialize, Serialize};
 use settings::Settings;
 
-use crate::catalog::{Catalog, Storage, Table};
+use crate::catalog::{Catalog, Column, Storage, Table};
 use crate::plan::{Kind, Plan};
+use crate::query::Environment;
 use crate::syntax::functions::{Function, calls};
 use crate::syntax::script::{Script, Statement};
 use crate::syntax::variables::Variables;
@@ -126,13 +127,20 @@ impl Case {
         self.statement().map(|statement| statement.sql.text).into_iter().chain(views).collect()
     }
 
+    /// What the names of the case's query can refer to.
+    pub fn environment(&self) -> Environment<'_> {
+        let calls = self.plan.of_kind(Kind::GroupBy).flat_map(|(_, group)| group.aggregates());
+        let aggregates = calls.map(|call| call.function).unique().collect();
+        Environment { catalog: &self.tables, database: &self.database, functions: self.functions(), aggregates }
+    }
+
     /// The temporary macros and functions of the query's session.
-    pub fn functions(&self) -> Vec<Function> {
+    fn functions(&self) -> Vec<Function> {
         self.init_functions.iter().chain(&self.session_state()).filter_map(|sql| Function::defined_by(sql)).collect()
     }
 
     /// Also through other macros.
-    pub fn macros_called(&self) -> Vec<Function> {
+    fn macros_called(&self) -> Vec<Function> {
         let mut names: HashSet<String> = self.query_and_views().iter().flat_map(|text| calls(text)).collect();
         // A macro can call only those before it.
         let is_called = |function: &Function| {
@@ -145,6 +153,17 @@ impl Case {
     /// The plan with actual rows where there is one.
     pub fn best_plan(&self) -> &Plan {
         self.run.as_ref().map_or(&self.plan, |run| &run.plan)
+    }
+
+    /// The columns of a table that the plan reads, other than partition columns. With no plan it is all of them.
+    pub fn columns_read<'t>(&self, table: &'t Table) -> Vec<&'t Column> {
+        let plan = self.best_plan();
+        let names: Vec<&str> = plan.scans_of(&table.name).flat_map(|(_, scan)| scan.scanned_columns()).collect();
+        table
+            .columns
+            .iter()
+            .filter(|column| names.contains(&column.name.as_str()) || plan.operators.is_empty())
+            .collect()
     }
 
     pub fn major_version(&self) -> Option<u32> {
@@ -160,9 +179,8 @@ impl Case {
     pub fn table_names(&self) -> Vec<String> {
         let listed = self.reads.keys().filter(|name| !self.tables.get(*name).is_some_and(Table::is_view)).cloned();
         let scans = self.plan.of_kind(Kind::TableScan).filter(|_| self.script.is_empty());
-        let scanned = scans.filter_map(|(_, scan)| {
-            scan.table().or(scan.text("alias").filter(|_| self.reads.is_empty()).map(str::to_owned))
-        });
+        let scanned = scans
+            .filter_map(|(_, scan)| scan.table().or(scan.alias().filter(|_| self.reads.is_empty()).map(str::to_owned)));
         listed.chain(scanned).unique().collect()
     }
 

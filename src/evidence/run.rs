@@ -157,8 +157,7 @@ impl VertexRun {
     /// Hive's summary adds up the counters of sinks that were reported more than once, and leaves out a result's rows.
     fn correct(&mut self, plan: &Plan, counters: &Counters) {
         let excess = |sink: &Operator| Some(counters::of_operator(sink, counters)?.saturating_sub(sink.actual_rows?));
-        for (_, sink) in plan.of_kind(Kind::ReduceSink).filter(|(_, sink)| sink.text("outputname") == Some(&self.name))
-        {
+        for (_, sink) in plan.of_kind(Kind::ReduceSink).filter(|(_, sink)| sink.target_vertex() == Some(&self.name)) {
             self.input_records = self.input_records.saturating_sub(excess(sink).unwrap_or(0));
         }
         let own = plan.operators.iter().filter(|operator| operator.vertex.as_ref() == Some(&self.name));

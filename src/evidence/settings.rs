@@ -6,7 +6,54 @@ use serde::{Deserialize, Serialize};
 
 use crate::secrets::is_secret;
 
-/// Only these are kept: the server's full list also holds its environment and credentials.
+/// A setting that is true or false.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Switch(pub &'static str);
+
+impl std::fmt::Display for Switch {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.0)
+    }
+}
+
+/// A setting that is a count or a size.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limit(pub &'static str);
+
+pub const ANSWERS_FROM_STATISTICS: Switch = Switch("hive.compute.query.using.stats");
+pub const BUCKET_MAP_JOINS: Switch = Switch("hive.convert.join.bucket.mapjoin.tez");
+pub const COLUMN_STATISTICS: Switch = Switch("hive.stats.fetch.column.stats");
+pub const COST_BASED_OPTIMIZER: Switch = Switch("hive.cbo.enable");
+pub const DYNAMIC_PRUNING: Switch = Switch("hive.tez.dynamic.partition.pruning");
+pub const FILE_INDEXES: Switch = Switch("hive.optimize.index.filter");
+pub const MAP_JOINS: Switch = Switch("hive.auto.convert.join");
+pub const MAP_JOINS_BY_SIZE: Switch = Switch("hive.auto.convert.join.noconditionaltask");
+pub const MAP_SIDE_AGGREGATION: Switch = Switch("hive.map.aggr");
+pub const MERGE_SMALL_FILES: Switch = Switch("hive.merge.tezfiles");
+pub const PARALLEL_COMPILATION: Switch = Switch("hive.driver.parallel.compilation");
+pub const PREDICATE_PUSHDOWN: Switch = Switch("hive.optimize.ppd");
+pub const SKEW_IN_GROUPS: Switch = Switch("hive.groupby.skewindata");
+pub const SKEW_JOINS: Switch = Switch("hive.optimize.skewjoin");
+pub const SORT_MERGE_JOINS: Switch = Switch("hive.auto.convert.sortmerge.join");
+pub const TWO_STAGE_DISTINCT: Switch = Switch("hive.optimize.countdistinct");
+pub const VECTORIZATION: Switch = Switch("hive.vectorized.execution.enabled");
+pub const VECTORIZED_REDUCERS: Switch = Switch("hive.vectorized.execution.reduce.enabled");
+
+pub const BLOCK_BYTES: Limit = Limit("dfs.blocksize");
+pub const BYTES_PER_REDUCER: Limit = Limit("hive.exec.reducers.bytes.per.reducer");
+pub const COMPACTION_THRESHOLD: Limit = Limit("hive.compactor.delta.num.threshold");
+pub const CONTAINER_MEGABYTES: Limit = Limit("hive.tez.container.size");
+pub const MAP_JOIN_BYTES: Limit = Limit("hive.auto.convert.join.noconditionaltask.size");
+pub const MOST_PARTITIONS: Limit = Limit("hive.exec.max.dynamic.partitions");
+pub const MOST_PARTITIONS_PER_TASK: Limit = Limit("hive.exec.max.dynamic.partitions.pernode");
+pub const MOST_REDUCERS: Limit = Limit("hive.exec.reducers.max");
+pub const REDUCERS: Limit = Limit("mapreduce.job.reduces");
+/// An older name of `REDUCERS`.
+pub const REDUCE_TASKS: Limit = Limit("mapred.reduce.tasks");
+
+pub const ENGINE: &str = "hive.execution.engine";
+
+/// Only keys that start so are kept, because the server's full list also holds its environment and credentials.
 const KEPT_PREFIXES: [&str; 28] = [
     "dfs.blocksize",
     "hive.auto.convert.",
@@ -39,48 +86,98 @@ const KEPT_PREFIXES: [&str; 28] = [
 ];
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Settings(BTreeMap<String, String>);
+pub struct Settings(BTreeMap<String, Value>);
 
-/// Whether a setting's value is known to be none of the user's own text: a switch, one of Hive's words, or a limit that we read.
+/// It is stored as its text.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+struct Value {
+    text: String,
+    switch: Option<bool>,
+    number: Option<u64>,
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Value {
+        Value { switch: text.to_lowercase().parse().ok(), number: text.parse().ok(), text }
+    }
+}
+
+impl From<Value> for String {
+    fn from(value: Value) -> String {
+        value.text
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Engine<'a> {
+    Tez,
+    MapReduce,
+    Other(&'a str),
+}
+
+impl<'a> Engine<'a> {
+    pub fn name(self) -> &'a str {
+        match self {
+            Engine::Tez => "Tez",
+            Engine::MapReduce => "MapReduce",
+            Engine::Other(name) => name,
+        }
+    }
+}
+
+fn is_kept(key: &str) -> bool {
+    KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix))
+}
+
+/// Whether a value is known to be none of the user's own text: a switch, one of Hive's words, or a limit that we read.
 pub fn is_harmless(key: &str, value: &str) -> bool {
     const WORDS: [&str; 11] =
         ["true", "false", "tez", "mr", "spark", "none", "minimal", "more", "strict", "nonstrict", "adaptive"];
     let is_hives = ["hive.", "tez.", "mapred"].iter().any(|family| key.starts_with(family)) && !is_secret(key);
-    let is_limit = KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix)) && value.parse::<f64>().is_ok();
+    let is_limit = is_kept(key) && value.parse::<f64>().is_ok();
     is_limit || (is_hives && WORDS.iter().any(|word| value.eq_ignore_ascii_case(word)))
 }
 
 impl Settings {
-    pub fn harmless(&self) -> Settings {
-        Settings(self.0.clone().into_iter().filter(|(key, value)| is_harmless(key, value)).collect())
-    }
-
-    /// From the `key=value` lines of `SET -v`.
+    /// Reads the `key=value` lines of `SET -v`.
     pub fn from_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Settings {
-        let pairs = lines.filter_map(|line| line.split_once('='));
-        let kept = pairs.filter(|(key, _)| KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix)));
-        Settings(kept.map(|(key, value)| (key.to_owned(), value.to_owned())).collect())
+        let kept = lines.filter_map(|line| line.split_once('=')).filter(|(key, _)| is_kept(key));
+        Settings(kept.map(|(key, value)| (key.to_owned(), value.to_owned().into())).collect())
     }
 
-    pub fn get(&self, key: &str) -> Option<&str> {
-        debug_assert!(KEPT_PREFIXES.iter().any(|prefix| key.starts_with(prefix)), "{key} is not collected");
-        self.0.get(key).map(String::as_str)
+    pub fn harmless(&self) -> Settings {
+        Settings(self.0.clone().into_iter().filter(|(key, value)| is_harmless(key, &value.text)).collect())
     }
 
-    /// False for a setting that this server lacks.
-    pub fn is(&self, key: &str, value: &str) -> bool {
-        self.get(key).is_some_and(|set| set.eq_ignore_ascii_case(value))
+    fn value(&self, key: &str) -> Option<&Value> {
+        debug_assert!(is_kept(key), "{key} is not collected");
+        self.0.get(key)
     }
 
-    pub fn number(&self, key: &str) -> Option<u64> {
-        self.get(key)?.parse().ok()
+    /// The value as the server spells it.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        Some(&self.value(key)?.text)
     }
 
-    pub fn engine(&self) -> Option<&str> {
-        self.get("hive.execution.engine").map(|engine| match engine {
-            "tez" => "Tez",
-            "mr" => "MapReduce",
-            other => other,
+    /// A setting that this server lacks is neither on nor off.
+    pub fn is_on(&self, switch: Switch) -> bool {
+        self.value(switch.0).is_some_and(|value| value.switch == Some(true))
+    }
+
+    pub fn is_off(&self, switch: Switch) -> bool {
+        self.value(switch.0).is_some_and(|value| value.switch == Some(false))
+    }
+
+    pub fn number(&self, limit: Limit) -> Option<u64> {
+        self.value(limit.0)?.number
+    }
+
+    pub fn engine(&self) -> Option<Engine<'_>> {
+        self.text(ENGINE).map(|engine| match engine {
+            "tez" => Engine::Tez,
+            "mr" => Engine::MapReduce,
+            other => Engine::Other(other),
         })
     }
 }

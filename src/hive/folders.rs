@@ -5,6 +5,7 @@ use hiveserver2_thrift::Statement;
 use itertools::Itertools;
 
 use super::{Collector, is_fatal};
+use crate::catalog::Format;
 use crate::catalog::{Storage, Table, listing};
 
 /// Below the first level, a listing visits each folder.
@@ -35,7 +36,7 @@ impl Collector {
     pub(super) async fn look_inside(&mut self, table: &Table, storage: &mut Storage) -> Result<()> {
         let files = storage.files().unwrap_or(0);
         let tells =
-            (table.is_transactional() && files >= FEWEST_DELTA_FILES) || (table.format() == "text" && files > 0);
+            (table.is_transactional() && files >= FEWEST_DELTA_FILES) || (table.format() == Format::Text && files > 0);
         if tells && files <= MOST_LISTED_FILES {
             storage.contents = self.list("", &storage.location, "").await?.map(|listed| listing::contents(&listed));
         }

@@ -10,6 +10,7 @@ use super::{Collector, Observer};
 use crate::catalog::Column;
 use crate::evidence::Case;
 use crate::evidence::run::{Method, Preview, Run};
+use crate::evidence::settings::PARALLEL_COMPILATION;
 use crate::plan::{json, merge, user_level};
 use crate::proof::PINNED_SETTINGS;
 use crate::syntax::classify::{Class, classify};
@@ -75,15 +76,14 @@ pub fn run_cost(case: &Case) -> Vec<String> {
 pub fn run_warning(case: &Case, method: Method) -> Option<String> {
     const STALLS: &str =
         "Warning: EXPLAIN ANALYZE holds the compile lock. Every other user of this server waits until it ends.";
-    (method == Method::Explain && !case.settings.is("hive.driver.parallel.compilation", "true"))
-        .then(|| STALLS.to_owned())
+    (method == Method::Explain && !case.settings.is_on(PARALLEL_COMPILATION)).then(|| STALLS.to_owned())
 }
 
 /// Hive puts a table's alias before the names that `*` gives.
 fn described(columns: Vec<hiveserver2_thrift::Column>) -> Vec<Column> {
     let describe = |column: hiveserver2_thrift::Column| Column {
         name: column.name.rsplit('.').next().unwrap_or_default().to_owned(),
-        data_type: column.data_type,
+        data_type: column.data_type.into(),
     };
     columns.into_iter().map(describe).collect()
 }

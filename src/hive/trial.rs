@@ -171,12 +171,12 @@ impl Collector {
 
     async fn complete_types(&mut self, select: &str, columns: &mut [Column]) -> Result<()> {
         const UNKNOWN: &str = "the server does not tell the types within the result's complex values";
-        if columns.iter().any(|column| ["array", "map", "struct", "uniontype"].contains(&column.base_type())) {
+        if columns.iter().any(|column| column.data_type.is_complex()) {
             let sql = Wrapped::new(select, columns).naming_types();
             let plan = self.explain_text("", &sql, &self.measuring(), Some(false)).await.context(UNKNOWN)?;
             let types = wrapped::whole_types(&plan).filter(|types| types.len() == columns.len()).context(UNKNOWN)?;
             for (column, whole) in columns.iter_mut().zip(types).filter(|(_, whole)| whole.contains('<')) {
-                column.data_type = whole;
+                column.data_type = whole.into();
             }
         }
         Ok(())

@@ -10,11 +10,11 @@ impl Collector {
     /// An edit that the server refuses, such as a setting outside its whitelist, becomes advice.
     pub async fn vet(&mut self, case: &Case, findings: &mut [Finding]) -> Result<()> {
         for fix in findings.iter_mut().flat_map(|finding| &mut finding.fixes) {
-            let Some(script) = &fix.script else { continue };
+            let Some(script) = fix.script() else { continue };
             match self.accepts(script, case.query).await {
                 Ok(()) => {}
                 Err(error) if is_fatal(&error) => return Err(error),
-                Err(error) => (fix.script, fix.note) = (None, Some(format!("The server refuses this edit: {error}"))),
+                Err(error) => fix.withdraw(format!("The server refuses this edit: {error}")),
             }
         }
         Ok(())

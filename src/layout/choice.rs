@@ -8,9 +8,10 @@ use super::Workload;
 use super::workload::{Demand, Subject, Wanted};
 use crate::catalog::calendar;
 use crate::evidence::Read;
-use crate::rules::Day;
+use crate::rewrite::time_range::Day;
 use crate::syntax::quote;
 use crate::syntax::token::significant;
+use crate::syntax::types::Type;
 
 /// Past this the metastore, and each compile, slow down.
 const MOST_PARTITIONS: u64 = 10_000;
@@ -153,8 +154,8 @@ fn guess(day: &Day, newest: NaiveDate) -> NaiveDate {
 /// The ways to partition by one column, the coarsest first.
 fn ways(workload: &Workload, subject: &Subject, extent: Extent) -> Vec<Part> {
     let Some(column) = workload.table.column(&subject.column) else { return Vec::new() };
-    let is_day_already =
-        column.data_type == "date" || (column.is_text() && workload.table.is_partition_column(&column.name));
+    let is_day_already = column.data_type == Type::Date
+        || (column.data_type.is_text() && workload.table.is_partition_column(&column.name));
     let part = |grain: Option<Grain>| {
         let mut name = grain.map_or(column.name.clone(), |grain| format!("{}_{}", column.name, grain.name()));
         while grain.is_some() && workload.table.column(&name).is_some() {
@@ -166,7 +167,11 @@ fn ways(workload: &Workload, subject: &Subject, extent: Extent) -> Vec<Part> {
         Extent::Days(..) => {
             [Some(Grain::Year), Some(Grain::Month), Some(Grain::Day).filter(|_| !is_day_already)].map(part).into()
         }
-        Extent::Values(_) if column.is_text() || column.is_integer() || column.data_type == "date" => vec![part(None)],
+        Extent::Values(_)
+            if column.data_type.is_text() || column.data_type.is_integer() || column.data_type == Type::Date =>
+        {
+            vec![part(None)]
+        }
         Extent::Values(_) => Vec::new(),
     }
 }
@@ -212,7 +217,7 @@ impl Choice {
         let (table, bytes) = (workload.table, read.bytes().unwrap_or(0));
         let file_overhead = 200 + 50 * table.columns.len() as u64;
         let payload = match table.format() {
-            "ORC" | "Parquet" => {
+            format if format.is_columnar() => {
                 bytes.saturating_sub(read.files().unwrap_or(0).saturating_mul(file_overhead)).max(bytes / 10)
             }
             _ => bytes / PACKING,

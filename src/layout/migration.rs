@@ -4,9 +4,10 @@ use chrono::TimeDelta;
 use itertools::Itertools;
 
 use super::choice::{Choice, Extent, Grain, Part};
-use crate::catalog::{Column, Table, calendar, partition};
+use crate::catalog::{Column, Format, Table, calendar, partition};
 use crate::syntax::quote;
 use crate::syntax::token::is_word;
+use crate::syntax::types::Type;
 use crate::text;
 
 const BATCH_BYTES: u64 = 1 << 40;
@@ -23,7 +24,7 @@ pub struct Migration<'a> {
 
 impl Migration<'_> {
     pub fn format(&self) -> &'static str {
-        if self.table.format() == "Parquet" { "Parquet" } else { "ORC" }
+        if self.table.format() == Format::Parquet { "Parquet" } else { "ORC" }
     }
 
     fn data_columns(&self) -> impl Iterator<Item = &Column> {
@@ -97,7 +98,7 @@ impl Migration<'_> {
         let sorted = self.choice.sort_by.iter().map(|column| quote::name(column)).collect_vec();
         let spread = self
             .data_columns()
-            .filter(|column| !column.is_complex())
+            .filter(|column| !column.data_type.is_complex())
             .take(4)
             .map(|column| quote::name(&column.name))
             .join(", ");
@@ -161,15 +162,15 @@ impl Migration<'_> {
             return (0..count).map(|batch| Some(format!("pmod(hash({value}), {count}) = {batch}"))).collect();
         };
         let grain = first_part.grain.unwrap_or(Grain::Day);
-        let data_type = self.table.column(&first_part.column).map(Column::base_type);
+        let data_type = self.table.column(&first_part.column).map(|column| &column.data_type);
         let edge = |batch: u64| {
             let start =
                 grain.spell(first + TimeDelta::days(((last - first).num_days() + 1) * batch as i64 / count as i64));
             let day = &format!("{start}-01-01")[..10];
             quote::string(&match data_type {
                 // Under DISTRIBUTE BY, Hive 4.0 refuses a bare date beside a timestamp.
-                Some("timestamp") => format!("{day} 00:00:00"),
-                Some("date") => day.to_owned(),
+                Some(Type::Timestamp) => format!("{day} 00:00:00"),
+                Some(Type::Date) => day.to_owned(),
                 _ => start,
             })
         };
@@ -210,7 +211,7 @@ impl Migration<'_> {
         };
         let columns = self
             .data_columns()
-            .filter(|column| !column.is_complex())
+            .filter(|column| !column.data_type.is_complex())
             .map(|column| quote::name(&column.name))
             .join(", ");
         format!(

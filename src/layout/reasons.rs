@@ -86,7 +86,7 @@ impl Choice {
             format!("No partitions: none that the queries filter on would come near {}.", text::bytes(target_bytes))
         }));
         reasons.extend(
-            (!matches!(table.format(), "ORC" | "Parquet"))
+            (!table.format().is_columnar())
                 .then(|| format!("ORC reads only the columns used. Its size is guessed as 1/{PACKING} of today's.")),
         );
         reasons

@@ -7,7 +7,7 @@ const GB: u64 = 1 << 30;
 
 /// Daily partitions by load date, with 40 columns.
 fn warehouse(days: u64, files: u64, file_bytes: u64, provinces: u64) -> Case {
-    let column = |name: &str, data_type: &str| Column { name: name.to_owned(), data_type: data_type.to_owned() };
+    let column = |name: &str, data_type: &str| Column::new(name, data_type);
     let first = NaiveDate::from_ymd_opt(2023, 1, 1).unwrap();
     let names = (0..days).map(|day| format!("loaded={}", first + Days::new(day))).collect_vec();
     let marks = r#"{"BASIC_STATS":"true","COLUMN_STATS":{"province":"true"}}"#;
@@ -23,7 +23,7 @@ fn warehouse(days: u64, files: u64, file_bytes: u64, provinces: u64) -> Case {
             .chain((2..40).map(|index| column(&format!("c{index}"), "bigint")))
             .collect(),
         partition_columns: vec![column("loaded", "string")],
-        input_format: "OrcInputFormat".to_owned(),
+        input_format: "OrcInputFormat".to_owned().into(),
         partitions: [(names[0].clone(), storage)].into(),
         partition_names: Some(names.clone()),
         column_stats: [("province".to_owned(), ColumnStats { distinct: Some(provinces), ..ColumnStats::default() })]
@@ -94,7 +94,7 @@ fn two_gigabytes_in_thousands_of_partitions_are_merged() {
 #[test]
 fn a_load_names_every_partition_column_and_a_sample_is_not_dropped() {
     let mut survey = warehouse(1_200, 280, 25 << 20, 34);
-    let hour = Column { name: "hour".to_owned(), data_type: "int".to_owned() };
+    let hour = Column::new("hour", "int");
     survey.tables.get_mut("db.calls").unwrap().partition_columns.push(hour);
     let layout = layout(&survey, &["SELECT c2 FROM calls TABLESAMPLE (1 PERCENT) WHERE province = 'a'"]);
     assert!(

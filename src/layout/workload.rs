@@ -7,9 +7,9 @@ use super::choice::Part;
 use crate::catalog::{Table, calendar};
 use crate::evidence::Case;
 use crate::query::reshape::{has_alias, spell_out_stars};
-use crate::query::{Filter, Role};
-use crate::rules::{self, Context, Day};
-use crate::syntax::ast::{Expr, Kind};
+use crate::query::{Filter, Op, Role, Scalar};
+use crate::rewrite;
+use crate::rewrite::time_range::Day;
 use crate::syntax::edit::Edit;
 use crate::syntax::quote;
 use crate::syntax::token::significant;
@@ -42,20 +42,20 @@ pub struct Demand<'a> {
 
 impl<'a> Demand<'a> {
     pub fn of(source: &'a str, case: &'a Case, table: &Table) -> Demand<'a> {
-        rules::with_context(case, 0, |context| {
-            let mut scans = own_scans(context, table).map(|scan| wants(context, scan)).collect_vec();
+        rewrite::Subject::with(case, |bound| {
+            let mut scans = own_scans(bound, table).map(|scan| wants(bound, scan)).collect_vec();
             // A query that the parser can't follow is taken to read everything.
             scans.resize(scans.len().max(1), Vec::new());
-            let keys = context
-                .model
+            let keys = bound
+                .query
                 .keys
                 .iter()
-                .filter(|key| key.role != Role::Group && context.model.scans[key.scan].table == table.name);
+                .filter(|key| key.role != Role::Group && bound.query.scans[key.scan].table == table.name);
             let joined_on = keys
                 .flat_map(|key| &key.parts)
                 .map(|part| quote::bare(part))
                 .filter(|name| table.column(name).is_some());
-            let used = case.tables.get(&table.name).map_or(0, |own| context.columns_read(own).len());
+            let used = case.tables.get(&table.name).map_or(0, |own| case.columns_read(own).len());
             Demand {
                 source,
                 case,
@@ -71,16 +71,16 @@ impl<'a> Demand<'a> {
     }
 
     pub fn edited(&self, table: &Table, new_name: &str, parts: &[Part]) -> Option<String> {
-        rules::with_context(self.case, 0, |context| {
-            let (model, mut edits) = (context.model, Vec::new());
-            for scan in own_scans(context, table).unique_by(|&scan| model.site_of(&model.scans[scan])) {
-                let (site, source) = (model.site_of(&model.scans[scan])?, model.scans[scan].source);
-                let (block, wanted) = (&model.blocks[model.scans[scan].block], wants(context, scan));
+        rewrite::Subject::with(self.case, |bound| {
+            let (query, mut edits) = (bound.query, Vec::new());
+            for scan in own_scans(bound, table).unique_by(|&scan| query.site_of(&query.scans[scan])) {
+                let (site, source) = (query.site_of(&query.scans[scan])?, query.scans[scan].source);
+                let (block, wanted) = (&query.blocks[query.scans[scan].block], wants(bound, scan));
                 let predicates =
                     |prefix: &str| parts.iter().flat_map(|part| part.predicates(prefix, &wanted)).collect_vec();
                 let restriction = Some(scan)
                     .filter(|_| !predicates("").is_empty())
-                    .and_then(|scan| context.restrict_scan(scan, predicates));
+                    .and_then(|scan| bound.restrict_scan(scan, predicates));
                 let written = &block.select.sources()[source];
                 // A sample of another layout holds other rows.
                 if significant(site.of(block.text)).any(|token| token.is("tablesample")) {
@@ -96,19 +96,19 @@ impl<'a> Demand<'a> {
                 // The new table has its columns in another order, and may have one more.
                 edits.extend(spell_out_stars(block, source)?.into_iter().chain(restriction.into_iter().flatten()));
             }
-            context.edited(edits).filter(|script| *script != self.case.script)
+            bound.edited(edits).filter(|script| *script != self.case.script)
         })
     }
 }
 
-fn own_scans(context: &Context, table: &Table) -> impl Iterator<Item = usize> {
-    (0..context.model.scans.len()).filter(|&scan| context.model.scans[scan].table == table.name)
+fn own_scans(bound: &rewrite::Subject, table: &Table) -> impl Iterator<Item = usize> {
+    (0..bound.query.scans.len()).filter(|&scan| bound.query.scans[scan].table == table.name)
 }
 
-fn wants(context: &Context, scan: usize) -> Vec<(Subject, Wanted)> {
+fn wants(bound: &rewrite::Subject, scan: usize) -> Vec<(Subject, Wanted)> {
     let mut wants: Vec<(Subject, Wanted)> = Vec::new();
-    for filter in context.model.filters_on(scan) {
-        let Some(range) = context.time_range(filter) else {
+    for filter in bound.query.filters_on(scan) {
+        let Some(range) = bound.time_range(filter) else {
             wants.extend(values(filter));
             continue;
         };
@@ -120,7 +120,7 @@ fn wants(context: &Context, scan: usize) -> Vec<(Subject, Wanted)> {
     }
     // `year(t) = 2026 AND month(t) = 3`
     for (subject, wanted) in &mut wants {
-        let month = context.model.filters_on(scan).find_map(|filter| month_of(&filter.expr, &subject.column));
+        let month = bound.query.filters_on(scan).iter().find_map(|filter| month_of(&filter.predicate, &subject.column));
         if let (Wanted::Days(Some(Day::Fixed(from)), Some(Day::Fixed(to))), Some(month)) = (wanted, month)
             && let Some(first) = NaiveDate::from_ymd_opt(from.year(), month, 1).filter(|_| from.year() == to.year())
         {
@@ -130,22 +130,18 @@ fn wants(context: &Context, scan: usize) -> Vec<(Subject, Wanted)> {
     wants
 }
 
-fn month_of(filter: &Expr, column: &str) -> Option<u32> {
-    let (Some("="), [call, Expr { kind: Kind::Number(month), .. }]) = (filter.operator(), filter.args.as_slice())
-    else {
+fn month_of(filter: &Scalar, column: &str) -> Option<u32> {
+    let (Some("="), [call, Scalar { op: Op::Number(month), .. }]) = (filter.operator(), filter.args.as_slice()) else {
         return None;
     };
     month
         .parse()
         .ok()
-        .filter(|_| call.function() == Some("month") && call.args.first().and_then(Expr::column) == Some(column))
+        .filter(|_| call.function() == Some("month") && call.args.first().and_then(Scalar::name) == Some(column))
 }
 
 fn values(filter: &Filter) -> Option<(Subject, Wanted)> {
-    let (expr, column) = (filter.expr.unwrapped(), filter.compared_column()?);
-    let literal = |bound: &Expr| {
-        if let Kind::Text(value) | Kind::Number(value) = &bound.kind { Some(value.clone()) } else { None }
-    };
+    let (expr, column) = (filter.predicate.unwrapped(), filter.compared_column()?);
     let in_calendar = |value: &str| {
         let month = ["yyyy-MM", "yyyyMM"]
             .iter()
@@ -154,8 +150,8 @@ fn values(filter: &Filter) -> Option<(Subject, Wanted)> {
         let day = calendar::parse(value, "yyyyMMdd").map(|day| i64::from(day.num_days_from_ce()));
         month.or(day)
     };
-    let place = |bound: &Expr| literal(bound).and_then(|value| in_calendar(&value).or(value.parse().ok()));
-    let dated = expr.args.iter().filter_map(literal).any(|value| in_calendar(&value).is_some());
+    let place = |bound: &Scalar| bound.literal().and_then(|value| in_calendar(value).or(value.parse().ok()));
+    let dated = expr.args.iter().filter_map(Scalar::literal).any(|value| in_calendar(value).is_some());
     let count = match expr.operator()? {
         "=" | "in" => Some(expr.args.len() as u64 - 1),
         "between" => {

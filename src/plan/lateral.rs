@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::names::Names;
-use super::{Operator, Plan};
-use crate::query::{Model, Texts};
+use super::{Kind, Operator, Plan};
 use crate::syntax::ast::{Expr, Relation};
+use crate::syntax::parse;
 use crate::syntax::token::spelled;
 
 /// The attribute that we give a table function's operator.
@@ -15,8 +15,8 @@ pub(super) const ALIASES: &str = "column aliases";
 pub(super) fn branches(plan: &Plan, join: &Operator) -> (Option<usize>, Option<usize>) {
     let function = |&input: &usize| {
         let chain = std::iter::successors(Some(input), |&index| plan.operators[index].inputs.first().copied());
-        let mut branch = chain.take_while(|&index| plan.operators[index].name != "Lateral View Forward");
-        branch.find(|&index| plan.operators[index].is_table_function())
+        let mut branch = chain.take_while(|&index| plan.operators[index].kind() != Kind::LateralFork);
+        branch.find(|&index| plan.operators[index].kind() == Kind::TableFunction)
     };
     (join.inputs.iter().find_map(function), join.inputs.iter().copied().find(|input| function(input).is_none()))
 }
@@ -35,16 +35,13 @@ pub(super) fn call(plan: &Plan, names: &Names, function: usize) -> String {
 
 /// Gives each table function the aliases of its LATERAL VIEW, where only one can be meant.
 pub fn name_columns(plan: &mut Plan, sql: &str) {
-    let joins = plan.operators.iter().filter(|operator| operator.is_lateral_join());
+    let joins = plan.operators.iter().filter(|operator| operator.kind() == Kind::LateralJoin);
     let functions = joins.filter_map(|join| branches(plan, join).0).collect_vec();
     if functions.is_empty() {
         return;
     }
-    let catalog = Default::default();
-    let texts = Texts::new(sql, &catalog);
-    let model = Model::new(&texts, &catalog, "");
-    let sources = model.blocks.iter().flat_map(|block| block.select.sources());
-    let written = sources.filter_map(|source| match &source.relation {
+    let views = parse::lateral_views(sql);
+    let written = views.iter().filter_map(|source| match &source.relation {
         Relation::LateralView { call, columns } => Some((call, columns)),
         _ => None,
     });

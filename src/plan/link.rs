@@ -21,7 +21,7 @@ pub(super) fn across_vertices(mut plan: Plan) -> Plan {
         }
     }
     // MapReduce builds a map join's table in a stage of its own.
-    for (index, sink) in plan.indexed().filter(|(_, operator)| operator.name == "HashTable Sink Operator") {
+    for (index, sink) in plan.indexed().filter(|(_, operator)| operator.kind() == Kind::HashTableSink) {
         let mut joins =
             plan.of_kind(Kind::MapJoin).filter(|(_, join)| join.attributes.get("keys") == sink.attributes.get("keys"));
         let unfed = joins.find(|(join, _)| !links.contains_key(join));

@@ -7,7 +7,7 @@ pub fn with_details(mut plan: Plan, classic: &Plan) -> Plan {
     let mut twins: Vec<Option<usize>> = Vec::new();
     // Both branches of a LATERAL VIEW open with a Select, and only one feeds the table function.
     let [own_arguments, classic_arguments] = [&plan, classic].map(|plan| {
-        let functions = plan.operators.iter().filter(|operator| operator.is_table_function());
+        let functions = plan.operators.iter().filter(|operator| operator.kind() == Kind::TableFunction);
         functions.flat_map(|function| function.inputs.clone()).collect::<Vec<_>>()
     });
     for operator in &plan.operators {
@@ -44,7 +44,7 @@ pub fn with_details(mut plan: Plan, classic: &Plan) -> Plan {
 /// Where a LATERAL VIEW ends in a shuffle, the user-level layout prints only one of its two branches.
 fn add_lateral_branches(plan: &mut Plan, classic: &Plan, twins: &mut Vec<Option<usize>>) {
     for join in 0..plan.operators.len() {
-        let Some(twin) = twins[join].filter(|_| plan.operators[join].is_lateral_join()) else { continue };
+        let Some(twin) = twins[join].filter(|_| plan.operators[join].kind() == Kind::LateralJoin) else { continue };
         for &last in &classic.operators[twin].inputs {
             let own = |twin: usize| twins.iter().position(|known| *known == Some(twin));
             let chain = std::iter::successors(Some(last), |&index| classic.operators[index].inputs.first().copied());

@@ -1,5 +1,6 @@
 //! A query plan as a graph, whatever layout Hive printed it in. No IO.
 
+mod attributes;
 pub mod classic;
 pub mod estimate;
 mod indent;
@@ -14,6 +15,7 @@ pub mod user_level;
 
 use std::collections::BTreeMap;
 
+pub use attributes::{JoinKind, NotVectorized, Statistics};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -87,6 +89,19 @@ pub enum Kind {
     /// In the optimizer's own tree, before a strategy is chosen.
     LogicalJoin,
     Window,
+    /// `explode` and its like.
+    #[serde(rename = "other")]
+    TableFunction,
+    /// Where a LATERAL VIEW forks into the row and its table function, and where the two meet again.
+    #[serde(rename = "other")]
+    LateralFork,
+    #[serde(rename = "other")]
+    LateralJoin,
+    /// The small side of a map join on MapReduce.
+    #[serde(rename = "other")]
+    HashTableSink,
+    #[serde(rename = "other")]
+    Union,
     Limit,
     TopNKey,
     FileSink,
@@ -109,6 +124,11 @@ impl Operator {
             "Join Operator" => Kind::Join,
             "Sorted Merge Bucket Map Join Operator" => Kind::SmbMapJoin,
             "PTF Operator" => Kind::Window,
+            "UDTF Operator" => Kind::TableFunction,
+            "Lateral View Forward" => Kind::LateralFork,
+            "Lateral View Join Operator" => Kind::LateralJoin,
+            "HashTable Sink Operator" => Kind::HashTableSink,
+            "Union" | "HiveUnion" => Kind::Union,
             "Limit" => Kind::Limit,
             "Top N Key Operator" => Kind::TopNKey,
             "File Output Operator" => Kind::FileSink,
@@ -118,62 +138,8 @@ impl Operator {
         }
     }
 
-    /// `Num rows: 4626/10 Data size: 18504`, where the second count is the actual one.
-    fn read_statistics(&mut self) {
-        let Some(text) = self.text("Statistics") else { return };
-        let after =
-            |label| text.split_once(label).and_then(|(_, rest)| rest.split_whitespace().next()).unwrap_or_default();
-        let (estimated, actual) = after("Num rows:").split_once('/').unwrap_or((after("Num rows:"), ""));
-        [self.estimated_rows, self.actual_rows, self.estimated_bytes] =
-            [estimated, actual, after("Data size:")].map(|figure| figure.parse().ok());
-    }
-
     pub fn is_join(&self) -> bool {
         matches!(self.kind(), Kind::MapJoin | Kind::MergeJoin | Kind::Join | Kind::SmbMapJoin | Kind::LogicalJoin)
-    }
-
-    pub fn is_table_function(&self) -> bool {
-        self.name == "UDTF Operator"
-    }
-
-    /// Where the rows of a LATERAL VIEW's function meet the row that they came from.
-    pub fn is_lateral_join(&self) -> bool {
-        self.name == "Lateral View Join Operator"
-    }
-
-    pub fn text(&self, attribute: &str) -> Option<&str> {
-        self.attributes.get(attribute)?.as_str()
-    }
-
-    pub fn list(&self, attribute: &str) -> Vec<&str> {
-        self.attributes.get(attribute).into_iter().flat_map(one_or_many).filter_map(Value::as_str).collect()
-    }
-
-    /// One entry of an attribute that is a map, such as a join's keys by input.
-    pub fn entry(&self, attribute: &str, key: &str) -> Option<&str> {
-        self.attributes.get(attribute)?.get(key)?.as_str()
-    }
-
-    /// The `database.table` of a scan.
-    pub fn table(&self) -> Option<String> {
-        Some(format!("{}.{}", self.text("database")?, self.text("table")?).to_lowercase())
-    }
-
-    /// A join's kinds, such as `Left Outer Join 0 to 1`.
-    pub fn join_conditions(&self) -> Vec<&str> {
-        let conditions = self.attributes.get("condition map").into_iter().flat_map(one_or_many);
-        conditions.filter_map(|condition| condition.get("").unwrap_or(condition).as_str()).collect()
-    }
-
-    /// Whether a join keeps the rows of this input that find no match.
-    pub fn preserves(&self, input: usize) -> bool {
-        self.join_conditions().iter().any(|condition| match condition.split(' ').next() {
-            Some("Left") if condition.starts_with("Left Semi") => false,
-            Some("Left" | "Anti") => !condition.ends_with(&format!("to {input}")),
-            Some("Right") => condition.ends_with(&format!("to {input}")),
-            Some("Full" | "Outer") => true,
-            _ => false,
-        })
     }
 
     /// The rows that it put out, if measured; else the estimate.
@@ -218,8 +184,7 @@ impl Plan {
         for index in 0..self.operators.len() {
             let operator = &self.operators[index];
             let vertex = self.vertices.iter().find(|vertex| Some(&vertex.name) == operator.vertex.as_ref());
-            let mode = || vertex?.attributes.get("Execution mode")?.as_str();
-            if operator.kind() == Kind::Window && mode().is_some_and(|mode| mode.contains("vectorized")) {
+            if operator.kind() == Kind::Window && vertex.is_some_and(Vertex::is_vectorized) {
                 self.operators[index].actual_rows =
                     operator.inputs.first().and_then(|&input| self.operators[input].actual_rows);
             }
@@ -293,21 +258,6 @@ impl Plan {
     pub fn shuffled_rows(&self, rows: impl Fn(&Operator) -> Option<u64>) -> Option<u64> {
         let mut sinks = self.of_kind(Kind::ReduceSink).filter(|(_, sink)| !outline::is_broadcast(self, sink));
         sinks.try_fold(0u64, |sum, (_, sink)| Some(sum.saturating_add(rows(sink)?)))
-    }
-
-    /// Hive's own words, if it planned without the cost-based optimizer.
-    pub fn cbo_skipped(&self) -> Option<&str> {
-        self.attributes.get("cboInfo")?.as_str().filter(|info| info.contains("not optimized"))
-    }
-
-    /// Whether running it would put rows into a table or directory.
-    pub fn writes(&self) -> bool {
-        let writing_stage = |stage: &Stage| {
-            ["Move Operator", "Stats Work", "Stats-Aggr Operator", "Create Table"]
-                .iter()
-                .any(|kind| stage.kind.starts_with(kind))
-        };
-        self.stages.iter().any(writing_stage)
     }
 }
 

@@ -7,6 +7,7 @@ use regex::{Captures, Regex};
 use serde_json::Value;
 
 use super::{Kind, Operator, Plan, lateral};
+use crate::syntax::token::significant;
 use crate::text;
 use crate::text::pattern;
 
@@ -22,6 +23,22 @@ pub struct Lineage {
     pub text: String,
     /// The scan whose column it is, unchanged; `text` is then that column's name.
     pub scan: Option<usize>,
+}
+
+impl Lineage {
+    /// Whether Hive converts it to double, as it does with both keys of a join between text and a number.
+    pub fn is_converted_to_double(&self) -> bool {
+        self.text.starts_with("UDFToDouble(")
+    }
+
+    pub fn calls_a_function(&self) -> bool {
+        self.text.as_bytes().windows(2).any(|pair| pair[0].is_ascii_alphanumeric() && pair[1] == b'(')
+    }
+
+    /// Whether a column's name is among its words.
+    pub fn mentions(&self, column: &str) -> bool {
+        significant(&self.text).any(|token| token.is(column))
+    }
 }
 
 pub struct Names<'a> {
@@ -115,12 +132,10 @@ impl<'a> Names<'a> {
     /// How many column numbers an operator takes up. Known only where the optimizer has numbered them without gaps.
     fn width_of(&self, operator: &Operator) -> Option<usize> {
         let names = operator.list("outputColumnNames");
-        let is_semi =
-            operator.join_conditions().iter().any(|condition| condition.contains("Semi") || condition.contains("Anti"));
         match operator.inputs.as_slice() {
             inputs if operator.is_join() => inputs
                 .iter()
-                .take(if is_semi { 1 } else { inputs.len() })
+                .take(if operator.is_filtering_join() { 1 } else { inputs.len() })
                 .try_fold(0usize, |sum, &input| sum.checked_add(self.widths[input]?)),
             [input] if names.is_empty() => self.widths[*input],
             _ => (!names.is_empty() && names.iter().enumerate().all(|(index, name)| *name == format!("_col{index}")))
@@ -144,7 +159,7 @@ impl<'a> Names<'a> {
     }
 
     fn outputs_of(&self, operator: &Operator) -> HashMap<String, Lineage> {
-        if operator.is_lateral_join()
+        if operator.kind() == Kind::LateralJoin
             && let Some(outputs) = self.lateral_outputs(operator)
         {
             return outputs;
@@ -202,11 +217,15 @@ impl<'a> Names<'a> {
     }
 
     /// A list such as `_col0 (type: int), _col1 (type: string)`, over one input.
-    pub fn list(&self, operator: &Operator, side: usize, list: Option<&str>) -> Vec<Lineage> {
+    pub(super) fn list(&self, operator: &Operator, side: usize, list: Option<&str>) -> Vec<Lineage> {
         without_types(list.unwrap_or_default())
             .into_iter()
             .map(|expression| self.input(operator, side, expression))
             .collect()
+    }
+
+    pub fn predicate(&self, filter: &Operator) -> Vec<Lineage> {
+        self.list(filter, 0, filter.text("predicate"))
     }
 
     /// The keys of one side of a join, or of a GROUP BY.
@@ -215,7 +234,7 @@ impl<'a> Names<'a> {
     }
 }
 
-pub fn without_types(mut list: &str) -> Vec<&str> {
+pub(super) fn without_types(mut list: &str) -> Vec<&str> {
     let mut expressions = Vec::new();
     while let Some((expression, rest)) = list.split_once(" (type: ") {
         expressions.push(expression);

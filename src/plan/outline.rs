@@ -77,7 +77,7 @@ fn label(plan: &Plan, names: &Names, operator: &Operator) -> String {
     let listed = |attribute| joined(names.list(operator, 0, operator.text(attribute)));
     match operator.kind() {
         Kind::TableScan => {
-            format!("scan {}", operator.table().as_deref().or(operator.text("alias")).unwrap_or("intermediate rows"))
+            format!("scan {}", operator.table().as_deref().or(operator.alias()).unwrap_or("intermediate rows"))
         }
         Kind::Filter => {
             let predicate = listed("predicate");

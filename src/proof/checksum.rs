@@ -15,6 +15,7 @@ use super::output::{self, Comparison, Output};
 use super::rows::{Difference, Row};
 use super::wrapped::Wrapped;
 use crate::catalog::Column;
+use crate::syntax::types::Type;
 use crate::text;
 
 /// A result may be within the fetch limit by bytes and have only a handful of rows.
@@ -38,19 +39,21 @@ struct Bucket {
 }
 
 fn is_exact(column: &Column) -> bool {
-    !matches!(column.base_type(), "float" | "double") && !column.is_complex()
+    !column.data_type.is_floating() && !column.data_type.is_complex()
 }
 
 /// A value as text that holds no comma and can't be taken for NULL.
 fn spelled(column: &Column, name: &str) -> String {
-    let value = match column.base_type() {
+    let value = match &column.data_type {
         // From 1e11 on, 12 digits would no longer tell whole numbers apart.
-        "double" => format!("if(abs({name}) < 1.0E11D, printf('%.11e', {name}), CAST({name} AS string))"),
-        "string" | "binary" => format!("hex({name})"),
-        "varchar" | "char" => format!("hex(CAST({name} AS string))"),
-        "array" | "map" => format!("concat(size({name}), '/', hash({name}), '/', murmur_hash({name}))"),
-        "struct" | "uniontype" => format!("concat(hash({name}), '/', murmur_hash({name}))"),
-        "void" => return "'NULL'".to_owned(),
+        Type::Double => format!("if(abs({name}) < 1.0E11D, printf('%.11e', {name}), CAST({name} AS string))"),
+        Type::String | Type::Binary => format!("hex({name})"),
+        Type::Varchar(_) | Type::Char(_) => format!("hex(CAST({name} AS string))"),
+        collection if collection.is_collection() => {
+            format!("concat(size({name}), '/', hash({name}), '/', murmur_hash({name}))")
+        }
+        complex if complex.is_complex() => format!("concat(hash({name}), '/', murmur_hash({name}))"),
+        Type::Void => return "'NULL'".to_owned(),
         _ => format!("CAST({name} AS string)"),
     };
     format!("if({name} IS NULL, 'NULL', {value})")
@@ -65,7 +68,7 @@ pub fn of_select(select: &str, output: &Output) -> String {
     let (result, columns) = (Wrapped::new(select, &output.all_columns), output.columns());
     let named = || output.all_columns.iter().zip(&result.names);
     let texts = named().enumerate().map(|(index, (column, name))| format!("{} AS t{index}", spelled(column, name)));
-    let doubles = named().take(columns.len()).filter(|(column, _)| column.base_type() == "double");
+    let doubles = named().take(columns.len()).filter(|(column, _)| column.data_type == Type::Double);
     let unrounded = doubles.map(|(_, name)| format!(", CAST({name} AS string)")).join("");
     let text = |index| format!("t{index}");
     let keyed = match output.order.added_columns() {
@@ -219,13 +222,13 @@ impl<'a> Checksums<'a> {
             && self.differing(|bucket| bucket.keyed).is_empty();
         let is_whole = before.is_whole && after.is_whole;
         let gap = match () {
-            _ if before.columns().iter().any(Column::is_complex) && is_whole => {
+            _ if before.columns().iter().any(|column| column.data_type.is_complex()) && is_whole => {
                 return Some(
                     "the result has both complex values and bytes that a client does not get unchanged".to_owned(),
                 );
             }
             _ if is_whole => return None,
-            _ if before.columns().iter().any(Column::is_complex) => {
+            _ if before.columns().iter().any(|column| column.data_type.is_complex()) => {
                 "Hive's hashes of arrays, maps and structs don't tell NULL from 0"
             }
             _ if before.order != Order::None && !sorts_alike => "the two sort by different keys",

@@ -6,8 +6,8 @@
 use itertools::Itertools;
 
 use crate::evidence::Case;
-use crate::query::{Block, Model, Texts};
-use crate::syntax::ast::{Clause, Expr, Kind, Query, Term};
+use crate::query::{Block, Query, Scalar, Texts};
+use crate::syntax::ast::{self, Clause, Expr, Kind, Term};
 use crate::syntax::edit::{self, Edit};
 use crate::syntax::token::{significant, spelled};
 use crate::syntax::{Span, parse};
@@ -58,14 +58,14 @@ impl Order {
 /// The order of one of a case's SELECTs, and that SELECT with every key among its columns.
 pub fn with_keys(case: &Case, select: &str) -> (Order, String) {
     let texts = Texts::new(select, &case.tables);
-    let model = Model::new(&texts, &case.tables, &case.database);
+    let bound = Query::new(&texts, &case.environment());
     let keyed = || {
         let mut query = &texts.tree.as_ref()?.branches.last()?.query;
         while let (None, [Term::Nested(inner)]) = (&query.order_by, query.terms.as_slice()) {
             query = inner;
         }
         match &query.order_by {
-            Some(clause) => keys(first_block(&model, query)?, query, clause),
+            Some(clause) => keys(first_block(&bound, query)?, query, clause),
             None => Some((Order::None, select.to_owned())),
         }
     };
@@ -73,15 +73,15 @@ pub fn with_keys(case: &Case, select: &str) -> (Order, String) {
 }
 
 /// The SELECT that names a query's columns.
-fn first_block<'a>(model: &'a Model, query: &Query) -> Option<&'a Block<'a>> {
+fn first_block<'a>(bound: &'a Query, query: &ast::Query) -> Option<&'a Block<'a>> {
     match query.terms.first()? {
-        Term::Select(select) => model.blocks.iter().find(|block| std::ptr::eq(block.select, &**select)),
-        Term::Nested(inner) => first_block(model, inner),
+        Term::Select(select) => bound.blocks.iter().find(|block| std::ptr::eq(block.select, &**select)),
+        Term::Nested(inner) => first_block(bound, inner),
         Term::Values => None,
     }
 }
 
-fn keys(block: &Block, query: &Query, clause: &Clause) -> Option<(Order, String)> {
+fn keys(block: &Block, query: &ast::Query, clause: &Clause) -> Option<(Order, String)> {
     let (mut keys, mut added) = (Vec::new(), Vec::new());
     let ends = clause.exprs.iter().skip(1).map(|next| next.span.start).chain([clause.span.end]);
     for (key, end) in clause.exprs.iter().zip(ends) {
@@ -106,7 +106,7 @@ fn selected_column(block: &Block, key: &Expr) -> Option<usize> {
     let items = &block.select.items;
     let is_alike = |expr: &Expr| spelled(expr.span.of(block.text)) == spelled(key.span.of(block.text));
     // Up to the first `*`, an item's place is its column's.
-    let listed = || items.iter().take_while(|item| !block.is_wildcard(&item.expr));
+    let listed = || items.iter().take(block.items.iter().take_while(|item| !item.is_wildcard).count());
     match &key.kind {
         Kind::Number(position) => position.parse::<usize>().ok()?.checked_sub(1),
         Kind::Name(parts) if parts.len() == 1 => {
@@ -123,7 +123,8 @@ fn selected_column(block: &Block, key: &Expr) -> Option<usize> {
 /// Each use of an alias within a key, with the expression that it stands for.
 fn aliases_in<'a>(block: &'a Block, key: &'a Expr) -> impl Iterator<Item = (&'a Expr, &'a Expr)> {
     // The arguments of an aggregate are always columns.
-    let is_aggregated = |name: &Expr| key.walk().any(|outer| outer.is_aggregate() && outer.span.contains(name.span));
+    let aggregates = || block.order_by.iter().flat_map(Scalar::walk).filter(|call| call.is_aggregate());
+    let is_aggregated = move |name: &Expr| aggregates().any(|call| call.span.contains(name.span));
     key.walk().filter(move |name| !is_aggregated(name)).filter_map(|name| {
         let Kind::Name(parts) = &name.kind else { return None };
         let [(alias, _)] = parts.as_slice() else { return None };

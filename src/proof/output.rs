@@ -9,6 +9,7 @@ use super::order::{Order, Place};
 use super::rows::{self, Difference, Row};
 use super::value::{self, Closeness};
 use crate::catalog::Column;
+use crate::syntax::types::Type;
 use crate::text;
 
 #[derive(Debug, Clone, Default)]
@@ -61,7 +62,8 @@ impl Output {
 
     /// Whether the fetched rows hold all of the result. A client gets U+FFFD in place of bytes that are not UTF-8.
     pub fn is_faithful(&self) -> bool {
-        let holds_bytes = |column: &Column| column.is_complex() && column.data_type.contains("binary");
+        let holds_bytes =
+            |column: &Column| column.data_type.is_complex() && column.data_type.holds(&|inner| *inner == Type::Binary);
         self.is_whole
             && !self.columns().iter().any(holds_bytes)
             && !self.rows.iter().flatten().flatten().any(|cell| cell.contains(char::REPLACEMENT_CHARACTER))
@@ -69,7 +71,7 @@ impl Output {
 
     /// On its way to a client, `array('')` becomes `array()` and `array(NULL)` becomes NULL. In a table they stay apart.
     pub fn needs_checksum(&self) -> bool {
-        !self.is_faithful() || (self.is_written && self.columns().iter().any(Column::is_complex))
+        !self.is_faithful() || (self.is_written && self.columns().iter().any(|column| column.data_type.is_complex()))
     }
 
     /// The one row that aggregates give of no input.

@@ -182,7 +182,7 @@ pub mod tests {
     /// `a int, b double`
     pub fn columns(declared: &str) -> Vec<Column> {
         let pairs = declared.split(", ").filter_map(|column| column.split_once(' '));
-        pairs.map(|(name, data_type)| Column { name: name.to_owned(), data_type: data_type.to_owned() }).collect()
+        pairs.map(|(name, data_type)| Column::new(name, data_type)).collect()
     }
 
     /// `1 2.5; NULL 3.0`

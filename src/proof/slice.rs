@@ -5,7 +5,7 @@ use itertools::Itertools;
 use crate::catalog::partition;
 use crate::evidence::{Case, Read};
 use crate::query::reshape::wrap_source;
-use crate::query::{Model, Texts};
+use crate::query::{Query, Texts};
 use crate::syntax::edit;
 use crate::text;
 
@@ -37,11 +37,11 @@ impl Slice {
     /// `None` where the table is read through a view, or the parser can't follow.
     pub fn apply(&self, case: &Case, sql: &str) -> Option<String> {
         let texts = Texts::new(sql, &case.tables);
-        let model = Model::new(&texts, &case.tables, &case.database);
+        let query = Query::new(&texts, &case.environment());
         let filter = format!(" WHERE {})", partition::predicate(case.tables.get(&self.table)?, &self.partitions));
-        let scans = model.scans.iter().filter(|scan| scan.table == self.table).unique_by(|scan| model.site_of(scan));
+        let scans = query.scans.iter().filter(|scan| scan.table == self.table).unique_by(|scan| query.site_of(scan));
         let wrapped = scans.map(|scan| {
-            model.site_of(scan).map(|_| wrap_source(&model.blocks[scan.block], scan.source, "(SELECT * FROM ", &filter))
+            query.site_of(scan).map(|_| wrap_source(&query.blocks[scan.block], scan.source, "(SELECT * FROM ", &filter))
         });
         edit::apply(sql, &wrapped.collect::<Option<Vec<_>>>().filter(|edits| !edits.is_empty())?.concat())
     }

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use regex::Regex;
 
 use crate::catalog::Column;
+use crate::syntax::types::Type;
 use crate::text::pattern;
 
 /// Far more levels than any real type has.
@@ -18,7 +19,6 @@ const FLOAT_MARK: &str = "~";
 
 /// Hive prints complex values much like JSON, but leaves map keys that are numbers unquoted.
 static COMPLEX_TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?s)"(?:[^"\\]|\\.)*"|[\[\]{}:,]|[^\[\]{}:,]+"#));
-static FLOAT_TYPE: LazyLock<Regex> = LazyLock::new(|| pattern(r"[<,:](float|double|decimal)[>,(]"));
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Closeness {
@@ -87,10 +87,10 @@ pub fn closeness(column: &Column, ours: &Option<String>, theirs: &Option<String>
 impl Value {
     pub fn new(column: &Column, cell: &Option<String>) -> Value {
         let Some(printed) = cell else { return Value::default() };
-        match column.base_type() {
-            "double" => Value::scalar(printed, Some(DOUBLE)),
-            "float" => Value::scalar(printed, Some(SINGLE)),
-            _ if column.is_complex() => {
+        match column.data_type {
+            Type::Double => Value::scalar(printed, Some(DOUBLE)),
+            Type::Float => Value::scalar(printed, Some(SINGLE)),
+            _ if column.data_type.is_complex() => {
                 let mut tokens = COMPLEX_TOKEN.find_iter(printed).map(|token| token.as_str()).peekable();
                 Value::complex(&mut tokens, inner_precision(column), 0)
                     .filter(|_| tokens.peek().is_none())
@@ -137,11 +137,11 @@ impl Value {
 
 /// Decimals print like floats, so a type that holds both is compared exactly. Of two kinds of float the finer counts.
 fn inner_precision(column: &Column) -> Option<Precision> {
-    let holds = |name: &str| FLOAT_TYPE.captures_iter(&column.data_type).any(|found| &found[1] == name);
+    let whole = &column.data_type;
     match () {
-        _ if holds("decimal") => None,
-        _ if holds("double") => Some(DOUBLE),
-        _ => holds("float").then_some(SINGLE),
+        _ if whole.holds(&|inner| matches!(inner, Type::Decimal(..))) => None,
+        _ if whole.holds(&|inner| *inner == Type::Double) => Some(DOUBLE),
+        _ => whole.holds(&Type::is_floating).then_some(SINGLE),
     }
 }
 
@@ -175,7 +175,7 @@ mod tests {
             ("array<decimal(38,20)>", "[0.30000000000000004]", "[0.3]", Different),
             ("array<int>", "[[[", "[[", Different),
         ] {
-            let column = Column { name: String::new(), data_type: data_type.to_owned() };
+            let column = Column::new("", data_type);
             let found = closeness(&column, &Some(ours.to_owned()), &Some(theirs.to_owned()));
             assert_eq!(found, expected, "{ours} and {theirs} as {data_type}");
         }

@@ -1,171 +1,457 @@
-//! Builds the blocks of a model, expanding CTEs and views where they are used.
+//! Builds the relations of a statement, expanding CTEs and views where they are used.
 
-use super::trace::Template;
-use super::{Block, Input, Model, Origin, Output, Scan, Slot, Texts};
-use crate::catalog::Catalog;
-use crate::syntax::ast::{self, Cte, Join, Kind, Query, Relation, Select, Term, With};
+use itertools::Itertools;
+
+use super::block::Input;
+use super::scope::{Scope, Visible};
+use super::{
+    Block, Column, ColumnId, Determinism, Environment, Item, Named, Op, Operator, Query, RelationId, Scalar, Scan,
+    Texts, typing,
+};
+use crate::catalog::Table;
+use crate::syntax::Span;
+use crate::syntax::ast::{self, Cte, Join, Kind, Relation, Select, SetOperator, Source, Term, With};
+use crate::syntax::token::{is_word, significant};
+use crate::syntax::types::Type;
 
 /// CTEs that each use the one before twice would otherwise double without end.
 const MAX_BLOCKS: usize = 5_000;
 const MAX_DEPTH: usize = 200;
 
-pub(super) fn bind<'a>(texts: &'a Texts, catalog: &'a Catalog, database: &'a str) -> Model<'a> {
-    let mut binder = Binder { texts, catalog, database, model: Model::default(), overflowed: false };
+pub(super) fn bind<'a>(texts: &'a Texts, environment: &Environment<'a>) -> Query<'a> {
+    let mut binder = Binder { texts, environment, query: Query::default(), overflowed: false };
     if let Some(tree) = &texts.tree {
-        let scope = Scope { text: &texts.text, view: None, ctes: Vec::new(), depth: 0 }.with(tree.with.as_ref());
-        for branch in &tree.branches {
-            binder.query(&branch.query, &scope);
-        }
+        let context = Context { text: &texts.text, view: None, ctes: Vec::new(), depth: 0 }.with(tree.with.as_ref());
+        binder.query.results = tree.branches.iter().map(|branch| binder.query(&branch.query, &context, None)).collect();
     }
-    // Half a model could pass a CTE that is used twice as used once.
-    if binder.overflowed { Model::default() } else { binder.model }
+    // Half a query could pass a CTE that is used twice as used once.
+    if binder.overflowed {
+        return Query::default();
+    }
+    // The branches of a multi-insert share their FROM, and so count as several uses of it.
+    let place = |block: &Block| block.site(block.select.from.as_ref().map_or(block.select.span, |from| from.span));
+    let uses = binder.query.blocks.iter().filter_map(place).counts();
+    for block in &mut binder.query.blocks {
+        block.is_editable = place(block).is_some_and(|place| uses[&place] == 1);
+    }
+    binder.query
 }
 
+/// The text that is being bound, and the CTEs that it can name.
 #[derive(Clone)]
-struct Scope<'a> {
-    text: &'a str,
+pub(super) struct Context<'a> {
+    pub text: &'a str,
     view: Option<&'a str>,
     ctes: Vec<&'a Cte>,
     depth: usize,
 }
 
-impl<'a> Scope<'a> {
-    fn with(&self, with: Option<&'a With>) -> Scope<'a> {
+impl<'a> Context<'a> {
+    fn with(&self, with: Option<&'a With>) -> Context<'a> {
         let ctes = self.ctes.iter().copied().chain(with.into_iter().flat_map(|with| &with.ctes)).collect();
-        Scope { ctes, depth: self.depth + 1, ..*self }
+        Context { ctes, depth: self.depth + 1, ..*self }
     }
 }
 
-struct Binder<'a> {
+pub(super) struct Binder<'a, 'e> {
     texts: &'a Texts,
-    catalog: &'a Catalog,
-    database: &'a str,
-    model: Model<'a>,
+    pub environment: &'e Environment<'a>,
+    pub query: Query<'a>,
     overflowed: bool,
 }
 
-impl<'a> Binder<'a> {
-    /// The blocks whose rows make up the query's result.
-    fn query(&mut self, query: &'a Query, scope: &Scope<'a>) -> Vec<usize> {
-        self.overflowed |= self.model.blocks.len() > MAX_BLOCKS || scope.depth > MAX_DEPTH;
+impl<'a> Binder<'a, '_> {
+    pub(super) fn query(
+        &mut self,
+        written: &'a ast::Query,
+        context: &Context<'a>,
+        outer: Option<&Scope>,
+    ) -> RelationId {
+        self.overflowed |= self.query.blocks.len() > MAX_BLOCKS || context.depth > MAX_DEPTH;
         if self.overflowed {
-            return Vec::new();
+            return self.opaque(Vec::new(), Vec::new(), written.span);
         }
-        let scope = scope.with(query.with.as_ref());
-        let mut blocks = Vec::new();
-        for term in &query.terms {
-            match term {
-                Term::Select(select) => blocks.push(self.select(select, query, &scope)),
-                Term::Nested(inner) => blocks.extend(self.query(inner, &scope)),
-                Term::Values => {}
-            }
+        let (context, first_block) = (context.with(written.with.as_ref()), self.query.blocks.len());
+        let mut terms = Vec::new();
+        for term in &written.terms {
+            terms.push(match term {
+                Term::Select(select) => self.select(select, written, &context, outer),
+                Term::Nested(inner) => self.query(inner, &context, outer),
+                Term::Values => self.opaque(Vec::new(), Vec::new(), written.span),
+            });
         }
-        for &block in &blocks {
-            self.model.blocks[block].limited |= query.limit.is_some();
+        let mut terms = terms.into_iter();
+        let mut result = terms.next().unwrap_or_default();
+        for (count, &operator) in written.set_operators.iter().dedup_with_count() {
+            result = self.set(operator, [result].into_iter().chain(terms.by_ref().take(count)).collect());
         }
-        blocks
+        if let Some(clause) = &written.order_by {
+            let block = matches!(written.terms.as_slice(), [Term::Select(_)]).then_some(first_block);
+            result = self.sort(result, clause, block, &context);
+        }
+        if let Some(limit) = written.limit {
+            // The count comes last in `LIMIT 5, 10`, and first in `LIMIT 10 OFFSET 5`.
+            let words = significant(limit.of(context.text)).collect_vec();
+            let count = words.get(if words.iter().any(|word| word.is(",")) { 3 } else { 1 });
+            result = self.pass_on(Operator::Limit(count.and_then(|count| count.text.parse().ok())), result);
+        }
+        result
     }
 
-    fn select(&mut self, select: &'a Select, query: &'a Query, scope: &Scope<'a>) -> usize {
-        let index = self.model.blocks.len();
-        let (text, view) = (scope.text, scope.view);
-        self.model.blocks.push(Block {
+    fn select(
+        &mut self,
+        select: &'a Select,
+        query: &'a ast::Query,
+        context: &Context<'a>,
+        outer: Option<&Scope>,
+    ) -> RelationId {
+        let index = self.query.blocks.len();
+        let (inputs, filter, items, group_by, having, qualify, order_by, outputs, source_rows, result) =
+            Default::default();
+        let (text, view) = (context.text, context.view);
+        let empty = Block {
             select,
             query,
             text,
             view,
-            inputs: Vec::new(),
-            outputs: Vec::new(),
-            limited: false,
-        });
-        for (position, source) in select.sources().iter().enumerate() {
-            let input = match &source.relation {
-                Relation::Table { name } => self.table(name, index, position, scope),
-                Relation::Derived { query, columns } => self.derived(query, columns.clone(), scope),
-                Relation::LateralView { columns, .. } => Input { columns: columns.clone(), origin: Origin::Unknown },
-            };
-            self.model.blocks[index].inputs.push(input);
-        }
-        self.model.blocks[index].outputs = outputs(&self.model.blocks[index]);
-        for expr in select.exprs() {
-            if let Kind::Subquery(_, inner) = &expr.kind {
-                self.query(inner, scope);
-            }
-        }
-        index
-    }
-
-    fn table(&mut self, name: &[String], block: usize, source: usize, scope: &Scope<'a>) -> Input {
-        if let [bare] = name
-            && let Some(position) = scope.ctes.iter().rposition(|cte| cte.name == *bare)
-        {
-            let cte = scope.ctes[position];
-            let mut outer = scope.clone();
-            outer.ctes.remove(position);
-            return self.derived(&cte.query, cte.columns.clone(), &outer);
-        }
-        let qualified = ast::qualified(name, self.database);
-        let Some(table) = self.catalog.get(&qualified) else {
-            return Input { columns: Vec::new(), origin: Origin::Unknown };
+            is_editable: false,
+            inputs,
+            filter,
+            items,
+            group_by,
+            having,
+            qualify,
+            order_by,
+            outputs,
+            source_rows,
+            result,
         };
-        let columns = table.all_columns().map(|column| column.name.clone()).collect();
-        match self.texts.views.get(&qualified) {
-            Some((text, tree)) => {
-                let inside = Scope { text, view: Some(&table.name), ctes: Vec::new(), depth: scope.depth };
-                self.derived(&tree.branches[0].query, columns, &inside)
-            }
-            None if table.is_view() => Input { columns, origin: Origin::Unknown },
-            None => {
-                self.model.scans.push(Scan { table: qualified, block, source });
-                Input { columns, origin: Origin::Scan(self.model.scans.len() - 1) }
-            }
+        self.query.blocks.push(empty);
+
+        let mut scope = Scope { outer, ..Scope::default() };
+        let mut rows = self.from(index, &mut scope, context);
+        if let Some(predicate) = &select.filter {
+            let predicate = self.scalar(predicate, &scope, context);
+            scope.not_null.extend(kept_from_null(&predicate));
+            rows = self.pass_on(Operator::Filter(predicate.clone()), rows);
+            self.query.blocks[index].filter = Some(predicate);
         }
+        let items = select.items.iter().map(|item| self.item(item, &scope, context)).collect();
+        let group_by = select.group_keys().iter().map(|key| self.scalar(key, &scope, context)).collect();
+        let block = &mut self.query.blocks[index];
+        (block.items, block.group_by, block.source_rows) = (items, group_by, rows);
+
+        let mut result = self.computed_rows(index, &scope, context);
+        if select.distinct {
+            result = self.pass_on(Operator::Distinct, result);
+        }
+        let outputs = self.query.blocks[index].outputs.clone();
+        let ordering = Scope { outputs: &outputs, outputs_first: true, ..scope };
+        let keys = query.order_by.iter().filter(|_| query.terms.len() == 1).flat_map(|clause| &clause.exprs);
+        self.query.blocks[index].order_by = keys.map(|key| self.scalar(key, &ordering, context)).collect();
+        self.query.blocks[index].result = result;
+        result
     }
 
-    fn derived(&mut self, query: &'a Query, mut columns: Vec<String>, scope: &Scope<'a>) -> Input {
-        let blocks = self.query(query, scope);
-        let natural = blocks.first().into_iter().flat_map(|&first| &self.model.blocks[first].outputs);
-        columns.extend(natural.skip(columns.len()).map(|output| output.name.clone()));
-        // Columns are matched by position, which holds only if every branch is known in full.
-        let aligned = blocks.iter().all(|&block| self.model.blocks[block].outputs.len() == columns.len());
-        Input { columns, origin: if aligned { Origin::Blocks(blocks) } else { Origin::Unknown } }
+    fn item(&mut self, item: &'a ast::Item, scope: &Scope, context: &Context<'a>) -> Item<'a> {
+        let value = self.scalar(&item.expr, scope, context);
+        let is_pattern =
+            matches!(&item.expr.kind, Kind::Name(parts) if parts.iter().any(|(name, _)| !name.chars().all(is_word)));
+        let is_wildcard = matches!(value.op, Op::Star(_)) || (is_pattern && value.op == Op::Opaque);
+        Item { span: item.span, alias: item.alias.as_deref(), value, is_wildcard }
+    }
+
+    /// Joins a block's sources from left to right, and makes their columns visible.
+    fn from(&mut self, block: usize, scope: &mut Scope<'_>, context: &Context<'a>) -> RelationId {
+        let mut joined = None;
+        for (position, source) in self.query.blocks[block].select.sources().iter().enumerate() {
+            let (relation, columns, call) = match (&source.relation, joined) {
+                (Relation::LateralView { call, columns }, Some(left)) => {
+                    let call = self.scalar(call, scope, context);
+                    let (relation, columns) = self.lateral(left, call.clone(), columns);
+                    (relation, columns, Some(call))
+                }
+                _ => {
+                    let (relation, columns) =
+                        self.source(source, Scan { table: String::new(), block, source: position }, context);
+                    (relation, columns, None)
+                }
+            };
+            scope.sources.push(Visible {
+                alias: source.alias.clone(),
+                columns: columns.clone(),
+                is_null_supplied: false,
+            });
+            let on = source.on.as_ref().map(|on| self.scalar(on, scope, context));
+            let result = match joined.filter(|_| call.is_none()) {
+                Some(left) => self.join([left, relation], source, on.as_ref(), scope, context.text),
+                None => relation,
+            };
+            self.query.blocks[block].inputs.push(Input { columns, on: on.or(call), joined: result });
+            joined = Some(result);
+        }
+        joined.unwrap_or_else(|| self.query.add(Operator::OneRow, Vec::new(), Vec::new()))
+    }
+
+    fn join(
+        &mut self,
+        inputs: [RelationId; 2],
+        source: &'a Source,
+        on: Option<&Scalar<'a>>,
+        scope: &mut Scope<'_>,
+        text: &'a str,
+    ) -> RelationId {
+        let mut condition = on.into_iter().flat_map(|on| on.split("and")).cloned().collect_vec();
+        for name in &source.using {
+            let read = |visible: &Visible| {
+                let named = visible.columns.iter().find(|column| column.name == *name)?;
+                Some(self.read(named, visible.is_null_supplied, scope, source.span, text))
+            };
+            let sides = scope
+                .sources
+                .split_last()
+                .and_then(|(right, left)| Some(vec![left.iter().find_map(read)?, read(right)?]));
+            condition.push(sides.map_or_else(
+                || self.node(Op::Opaque, Vec::new(), source.span, text),
+                |sides| self.node(Op::Operator("="), sides, source.span, text),
+            ));
+        }
+        let kind = source.join;
+        if matches!(kind, Join::Right | Join::Full) {
+            scope.sources.iter_mut().rev().skip(1).for_each(|earlier| earlier.is_null_supplied = true);
+            scope.not_null.clear();
+            scope.merged.extend(source.using.iter().cloned());
+        }
+        scope
+            .sources
+            .iter_mut()
+            .last()
+            .into_iter()
+            .for_each(|own| own.is_null_supplied = matches!(kind, Join::Left | Join::Full));
+        if matches!(kind, Join::Inner | Join::Semi) {
+            scope.not_null.extend(condition.iter().flat_map(kept_from_null));
+        }
+        let visible = inputs.iter().take(if matches!(kind, Join::Semi | Join::Anti) { 1 } else { 2 });
+        let columns = visible.flat_map(|&input| self.query.relation(input).columns.clone()).collect();
+        self.query.add(Operator::Join { kind, condition }, inputs.into(), columns)
+    }
+
+    fn lateral(&mut self, left: RelationId, call: Scalar<'a>, names: &[String]) -> (RelationId, Vec<Named>) {
+        let types = typing::of_table_function(&call).into_iter().chain(std::iter::repeat(Type::Unknown));
+        let made = names
+            .iter()
+            .zip(types)
+            .map(|(name, data_type)| self.new_column(name, data_type, true, call.span))
+            .collect_vec();
+        let columns =
+            self.query.relation(left).columns.iter().copied().chain(made.iter().map(|named| named.id)).collect();
+        (self.query.add(Operator::Lateral(call), vec![left], columns), made)
+    }
+
+    /// A table, view, CTE or subquery in FROM, with the names that its columns have there.
+    fn source(&mut self, source: &'a Source, place: Scan, context: &Context<'a>) -> (RelationId, Vec<Named>) {
+        let name = match &source.relation {
+            Relation::Table { name } => name,
+            Relation::Derived { query, columns } => return self.derived(query, columns, context),
+            Relation::LateralView { .. } => return (self.opaque(Vec::new(), Vec::new(), source.span), Vec::new()),
+        };
+        if let [bare] = name.as_slice()
+            && let Some(position) = context.ctes.iter().rposition(|cte| cte.name == *bare)
+        {
+            let mut without_itself = context.clone();
+            let cte = without_itself.ctes.remove(position);
+            return self.derived(&cte.query, &cte.columns, &without_itself);
+        }
+        let relation = match self.environment.catalog.get(&ast::qualified(name, self.environment.database)) {
+            Some(view) if view.is_view() => return self.view(view, source.relation_span, context),
+            Some(table) => self.scan(table, place, source.relation_span, context.text),
+            None => self.opaque(Vec::new(), Vec::new(), source.span),
+        };
+        (relation, self.named(relation))
+    }
+
+    fn scan(&mut self, table: &Table, place: Scan, span: Span, text: &str) -> RelationId {
+        let columns = table
+            .all_columns()
+            .map(|column| self.new_column(&column.name, column.data_type.clone(), true, span).id)
+            .collect();
+        let relation = self.query.add(Operator::Scan(self.query.scans.len()), Vec::new(), columns);
+        self.query.scans.push(Scan { table: table.name.clone(), ..place });
+        let scan = &mut self.query.relations[relation.0];
+        scan.most_rows = table.storage.rows();
+        if significant(span.of(text)).any(|token| token.is("tablesample")) {
+            scan.determinism = Determinism::DependsOnArrival;
+        }
+        relation
+    }
+
+    fn view(&mut self, view: &'a Table, span: Span, context: &Context<'a>) -> (RelationId, Vec<Named>) {
+        let names = view.all_columns().map(|column| column.name.clone()).collect_vec();
+        let (relation, columns) = match self.texts.views.get(&view.name) {
+            Some((text, tree)) => {
+                let inside = Context { text, view: Some(&view.name), ctes: Vec::new(), depth: context.depth };
+                self.derived(&tree.branches[0].query, &names, &inside)
+            }
+            None => {
+                let relation = self.opaque(Vec::new(), names, span);
+                (relation, self.named(relation))
+            }
+        };
+        // The metastore knows the types, even where a function of the view is new to us.
+        for (named, declared) in columns.iter().zip(view.all_columns()) {
+            self.query.columns[named.id.0].data_type = declared.data_type.clone();
+        }
+        (relation, columns)
+    }
+
+    fn derived(&mut self, query: &'a ast::Query, names: &[String], context: &Context<'a>) -> (RelationId, Vec<Named>) {
+        let mut relation = self.query(query, context, None);
+        if self.query.relation(relation).columns.len() < names.len() {
+            relation = self.opaque(vec![relation], names.to_vec(), query.span);
+        }
+        let mut columns = self.named(relation);
+        columns.iter_mut().zip(names).for_each(|(column, name)| column.name = name.clone());
+        (relation, columns)
+    }
+
+    /// Binds the select list, with HAVING and QUALIFY, as a projection or an aggregation.
+    fn computed_rows(&mut self, index: usize, scope: &Scope, context: &Context<'a>) -> RelationId {
+        let (select, input) = (self.query.blocks[index].select, self.query.blocks[index].source_rows);
+        if let Some(names) = &select.generated {
+            let result = self.opaque(vec![input], names.clone(), select.span);
+            self.query.blocks[index].outputs = self.named(result);
+            return result;
+        }
+        let (names, values): (Vec<_>, Vec<_>) =
+            self.values(&self.query.blocks[index], scope).unwrap_or_default().into_iter().unzip();
+        let column = |(name, value): (&String, &Scalar)| {
+            // A grouping set leaves out keys, which are then NULL.
+            self.new_column(
+                name,
+                value.data_type.clone(),
+                value.nullable || (select.grouping_sets && !value.is_aggregate()),
+                value.span,
+            )
+        };
+        // Subqueries in the filters take ids too, so the columns are told their relation once it exists.
+        let outputs = names.iter().zip(&values).map(column).collect_vec();
+        let filtering = Scope { outputs: &outputs, ..scope.clone() };
+        let [having, qualify] =
+            [&select.having, &select.qualify].map(|filter| Some(self.scalar(filter.as_ref()?, &filtering, context)));
+        let block = &mut self.query.blocks[index];
+        (block.having, block.qualify, block.outputs) = (having.clone(), qualify.clone(), outputs.clone());
+        // Where the columns are not known, the items still tell whether the rows are deterministic.
+        let values =
+            if values.is_empty() { block.items.iter().map(|item| item.value.clone()).collect() } else { values };
+        let operator = match block.groups() {
+            true => Operator::Aggregate {
+                keys: block.group_keys().into_iter().cloned().collect(),
+                grouping_sets: select.grouping_sets,
+                values,
+                filters: having.into_iter().chain(qualify).collect(),
+            },
+            false => Operator::Project { values, qualify },
+        };
+        outputs
+            .iter()
+            .for_each(|output| self.query.columns[output.id.0].relation = RelationId(self.query.relations.len()));
+        self.query.add(operator, vec![input], outputs.iter().map(|output| output.id).collect())
+    }
+
+    /// The select list's names and values, with each `*` spelled out. `None` if that takes columns that are not known.
+    fn values(&self, block: &Block<'a>, scope: &Scope) -> Option<Vec<(String, Scalar<'a>)>> {
+        let (mut values, mut windows) = (Vec::new(), 0);
+        for (position, item) in block.items.iter().enumerate() {
+            let Op::Star(alias) = item.value.op else {
+                let made_up = match item.value.op {
+                    Op::Window { function, .. } => format!("{function}_window_{windows}"),
+                    _ => format!("_c{position}"),
+                };
+                windows += item.value.walk().filter(|inner| inner.is_window()).count();
+                let written = block.select.items[position].expr.column();
+                values.push((
+                    item.alias.or(written).map_or(made_up, str::to_owned),
+                    Some(item.value.clone()).filter(|_| !item.is_wildcard)?,
+                ));
+                continue;
+            };
+            for (source, visible) in block.select.sources().iter().zip(&scope.sources) {
+                if matches!(source.join, Join::Semi | Join::Anti) || alias.is_some_and(|alias| alias != source.alias) {
+                    continue;
+                }
+                // USING reorders the columns of `*`.
+                if visible.columns.is_empty() || (alias.is_none() && !source.using.is_empty()) {
+                    return None;
+                }
+                let read = |named: &Named| {
+                    (named.name.clone(), self.read(named, visible.is_null_supplied, scope, item.span, block.text))
+                };
+                values.extend(visible.columns.iter().map(read));
+            }
+        }
+        Some(values)
+    }
+
+    fn set(&mut self, operator: SetOperator, inputs: Vec<RelationId>) -> RelationId {
+        let lists = inputs.iter().map(|&input| self.query.relation(input).columns.clone()).collect_vec();
+        let mut columns = Vec::new();
+        for (position, &first) in lists[0].iter().enumerate() {
+            let all = lists.iter().map(|list| list.get(position).map(|&id| self.query.column(id))).collect_vec();
+            let data_type =
+                typing::common(all.iter().map(|column| column.map_or(&Type::Unknown, |column| &column.data_type)));
+            let nullable = all.iter().any(|column| column.is_none_or(|column| column.nullable));
+            let Column { name, span, .. } = self.query.column(first).clone();
+            columns.push(self.new_column(&name, data_type, nullable, span).id);
+        }
+        self.query.add(Operator::Set(operator), inputs, columns)
+    }
+
+    /// A single SELECT has bound its ORDER BY already, since that may read its sources. A union's sees only the result.
+    fn sort(
+        &mut self,
+        input: RelationId,
+        clause: &'a ast::Clause,
+        block: Option<usize>,
+        context: &Context<'a>,
+    ) -> RelationId {
+        let outputs = self.named(input);
+        let scope = Scope { outputs: &outputs, ..Scope::default() };
+        let keys = match block {
+            Some(block) => self.query.blocks[block].order_by.clone(),
+            None => clause.exprs.iter().map(|key| self.scalar(key, &scope, context)).collect(),
+        };
+        let is_total = self.query.is_total_order(input, &keys, block.map(|block| &self.query.blocks[block]));
+        self.pass_on(Operator::Sort { keys, is_total }, input)
+    }
+
+    /// Adds a relation that has its input's columns.
+    fn pass_on(&mut self, operator: Operator<'a>, input: RelationId) -> RelationId {
+        self.query.add(operator, vec![input], self.query.relation(input).columns.clone())
+    }
+
+    fn opaque(&mut self, inputs: Vec<RelationId>, names: Vec<String>, span: Span) -> RelationId {
+        let columns = names.iter().map(|name| self.new_column(name, Type::Unknown, true, span).id).collect();
+        self.query.add(Operator::Opaque, inputs, columns)
+    }
+
+    /// Adds a column of the relation that is added next.
+    fn new_column(&mut self, name: &str, data_type: Type, nullable: bool, span: Span) -> Named {
+        let relation = RelationId(self.query.relations.len());
+        self.query.columns.push(Column { name: name.to_owned(), data_type, nullable, span, relation });
+        Named { name: name.to_owned(), id: ColumnId(self.query.columns.len() - 1) }
+    }
+
+    fn named(&self, relation: RelationId) -> Vec<Named> {
+        let columns = self.query.relation(relation).columns.iter();
+        columns.map(|&id| Named { name: self.query.column(id).name.clone(), id }).collect()
     }
 }
 
-/// Empty if a `*` or a pattern covers columns that are not known.
-fn outputs(block: &Block) -> Vec<Output> {
-    if let Some(generated) = &block.select.generated {
-        return generated.iter().map(|name| Output { name: name.clone(), value: None }).collect();
-    }
-    let mut outputs = Vec::new();
-    for (position, item) in block.select.items.iter().enumerate() {
-        let Kind::Star(alias) = &item.expr.kind else {
-            if block.is_wildcard(&item.expr) {
-                return Vec::new();
-            }
-            let name = item.alias.clone().or(item.expr.column().map(str::to_owned));
-            outputs.push(Output {
-                name: name.unwrap_or_else(|| format!("_c{position}")),
-                value: block.template(&item.expr),
-            });
-            continue;
-        };
-        for (source, (written, input)) in block.select.sources().iter().zip(&block.inputs).enumerate() {
-            if matches!(written.join, Join::Semi | Join::Anti)
-                || alias.as_ref().is_some_and(|alias| *alias != written.alias)
-            {
-                continue;
-            }
-            // USING reorders the columns of `*`.
-            if input.columns.is_empty() || (alias.is_none() && !written.using.is_empty()) {
-                return Vec::new();
-            }
-            let output = |(column, name): (usize, &String)| Output {
-                name: name.clone(),
-                value: Some(Template::of(Slot { source, column })),
-            };
-            outputs.extend(input.columns.iter().enumerate().map(output));
-        }
-    }
-    outputs
+/// The columns that are not NULL in any row for which a predicate holds.
+fn kept_from_null(predicate: &Scalar) -> Vec<ColumnId> {
+    let of_conjunct = |conjunct: &Scalar| {
+        let columns = conjunct.columns().filter_map(Scalar::column).unique();
+        columns.filter(|&column| conjunct.rejects_null_in(&|other| other == column)).collect_vec()
+    };
+    predicate.split("and").into_iter().flat_map(of_conjunct).collect()
 }

@@ -2,9 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{Block, Model, Slot, Traced};
+use super::{Query, Traced};
 use crate::syntax::Span;
-use crate::syntax::ast::{Expr, Kind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -22,57 +21,24 @@ pub struct Key {
     pub block: usize,
     pub span: Span,
     pub scan: usize,
-    /// Over the table's bare column names.
+    /// As SQL, over the table's bare column names.
     pub parts: Vec<String>,
-    /// Whether the table's counts per value are the counts at the join or GROUP BY:
-    /// this is the whole key, and nothing aggregates or limits on the way.
+    /// Whether the table's counts per value are the counts at the join or GROUP BY. That takes the whole key, and
+    /// nothing on the way that aggregates or limits.
     pub direct: bool,
 }
 
-/// `left = right`, where `right` reads the joined source and `left` those before it.
-pub struct Equality<'a> {
-    pub conjunct: &'a Expr,
-    pub left: &'a Expr,
-    pub right: &'a Expr,
-}
-
-impl<'a> Block<'a> {
-    /// The equalities, in ON or WHERE, that join a source to those before it.
-    pub fn equalities(&self, source: usize) -> Vec<Equality<'a>> {
-        let conjuncts = self.select.sources()[source].conjuncts().into_iter().chain(self.select.conjuncts());
-        conjuncts.filter_map(|conjunct| self.equality(conjunct, source)).collect()
-    }
-
-    pub fn equality(&self, conjunct: &'a Expr, source: usize) -> Option<Equality<'a>> {
-        let comparison = conjunct.unwrapped();
-        let (Some("=" | "<=>"), [a, b]) = (comparison.operator(), comparison.args.as_slice()) else { return None };
-        [(a, b), (b, a)].into_iter().find_map(|(left, right)| {
-            let earlier = *self.sources_of(left)?.last()? < source;
-            (earlier && self.sources_of(right)? == [source]).then_some(Equality { conjunct, left, right })
-        })
-    }
-
-    /// The keys of GROUP BY, with positions such as `GROUP BY 1` followed.
-    pub fn group_keys(&self) -> Vec<&'a Expr> {
-        let follow = |key: &'a Expr| match &key.kind {
-            Kind::Number(position) => Some(&self.select.item_at(position)?.expr),
-            _ => Some(key),
-        };
-        self.select.group_keys().iter().filter_map(follow).collect()
-    }
-}
-
-pub(super) fn collect(model: &Model) -> Vec<Key> {
+pub(super) fn collect(query: &Query) -> Vec<Key> {
     let mut keys = Vec::new();
-    for (index, block) in model.blocks.iter().enumerate() {
+    for (index, block) in query.blocks.iter().enumerate() {
         let mut add = |role, span, traced: Vec<Vec<Traced>>| {
             let width = traced.len();
             let by_scan = traced.into_iter().flatten().sorted_by_key(|part| part.scan).chunk_by(|part| part.scan);
             for (scan, parts) in &by_scan {
                 let parts: Vec<Traced> = parts.collect();
-                let direct =
-                    parts.len() == width && parts.iter().all(|part| !part.past_aggregation && !part.past_barrier);
-                let parts = parts.into_iter().map(|part| part.sql).unique().collect();
+                let direct = parts.len() == width
+                    && parts.iter().all(|part| !part.path.past_aggregation && !part.path.past_barrier);
+                let parts = parts.iter().map(|part| part.value.sql()).unique().collect();
                 keys.push(Key { role, block: index, span, scan, parts, direct });
             }
         };
@@ -82,20 +48,18 @@ pub(super) fn collect(model: &Model) -> Vec<Key> {
             for joined_side in [false, true] {
                 let compared = equalities
                     .iter()
-                    .map(|equality| model.trace(index, if joined_side { equality.right } else { equality.left }));
+                    .map(|equality| query.trace(index, if joined_side { equality.right } else { equality.left }));
+                let side = &block.inputs[if joined_side { source..source + 1 } else { 0..source }];
                 let named = written.using.iter().map(|name| {
-                    let mut sources = if joined_side { source..source + 1 } else { 0..source };
-                    let slot = sources.find_map(|source| {
-                        Some(Slot { source, column: block.inputs[source].columns.iter().position(|c| c == name)? })
-                    });
-                    slot.map(|slot| model.trace_slot(index, slot)).unwrap_or_default()
+                    let column = side.iter().flat_map(|input| &input.columns).find(|column| column.name == *name);
+                    column.map(|column| query.trace_column(index, column.id)).unwrap_or_default()
                 });
                 add(Role::Join { source, joined_side }, span, compared.chain(named).collect());
             }
         }
         if let Some(clause) = &block.select.group_by {
-            // `coalesce(region, 'none')` is counted by its own values, not its column's.
-            add(Role::Group, clause.span, block.group_keys().iter().map(|key| model.trace(index, key)).collect());
+            // `coalesce(region, 'none')` is counted by its own values, not by its column's.
+            add(Role::Group, clause.span, block.group_keys().iter().map(|key| query.trace(index, key)).collect());
         }
     }
     keys

@@ -1,30 +1,49 @@
-//! A query with its names resolved: which SELECT reads which table, under which filters, by which keys.
-//! A CTE or view appears once for each use.
+//! A statement as relational algebra, with its names resolved against the catalog. No IO.
+//!
+//! `SELECT k, sum(v) FROM t WHERE v > 0 GROUP BY k` becomes `Aggregate ← Filter ← Scan`. Every column has an id, a type
+//! and a place in the text, and every relation knows its keys, its size and whether it is deterministic. A CTE or view
+//! is expanded at each use. What we do not model is `Opaque`.
+//!
+//! The algebra is never printed as a whole. A `Block` ties one written SELECT to its relations, and `reshape` and `lift`
+//! turn changes to it into edits of the user's own text.
 
 mod bind;
+mod block;
 mod filters;
 mod keys;
 pub mod lift;
+mod lineage;
+mod properties;
 pub mod reshape;
+mod scalar;
+mod scope;
+mod shape;
 #[cfg(test)]
-mod tests;
-mod trace;
+pub mod tests;
+mod typing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub use block::{Block, Item, Named};
 pub use filters::Filter;
+use itertools::Itertools;
 pub use keys::{Key, Role};
-use trace::Template;
-pub use trace::Traced;
+pub use lineage::Traced;
+pub use properties::{ARRIVAL_DEPENDENT, Determinism, RANDOM_FUNCTIONS};
+pub use scalar::{Op, Scalar};
+pub use shape::Shape;
 
 use crate::catalog::Catalog;
-use crate::syntax::ast::{Expr, Join, Kind, Query, Select, Tree};
-use crate::syntax::token::{blank_comments, is_word};
+use crate::syntax::ast::{Join, SetOperator, Tree};
+use crate::syntax::functions::Function;
+use crate::syntax::token::blank_comments;
+use crate::syntax::types::Type;
 use crate::syntax::{Span, parse};
 
-/// The parsed texts that a model borrows from.
+/// The parsed texts that a query borrows from.
 pub struct Texts {
     pub text: String,
+    /// `None` where the parser could not follow.
     pub tree: Option<Tree>,
     views: BTreeMap<String, (String, Tree)>,
 }
@@ -40,83 +59,154 @@ impl Texts {
     }
 }
 
-/// Empty where the parser could not follow.
+/// What the names of a statement can refer to.
+pub struct Environment<'a> {
+    pub catalog: &'a Catalog,
+    pub database: &'a str,
+    /// The session's temporary macros and functions.
+    pub functions: Vec<Function>,
+    /// The functions that the plan shows to be aggregates. Nothing else tells that of a user's own.
+    pub aggregates: Vec<String>,
+}
+
+/// It is empty where the parser could not follow.
 #[derive(Default)]
-pub struct Model<'a> {
+pub struct Query<'a> {
+    /// Each comes after its inputs.
+    relations: Vec<Relation<'a>>,
+    columns: Vec<Column>,
+    /// One for a SELECT, and one for each INSERT of a statement that writes.
+    pub results: Vec<RelationId>,
     pub blocks: Vec<Block<'a>>,
     pub scans: Vec<Scan>,
-    pub filters: Vec<Filter>,
+    pub filters: Vec<Filter<'a>>,
     pub keys: Vec<Key>,
 }
 
-/// One SELECT.
-pub struct Block<'a> {
-    pub select: &'a Select,
-    pub query: &'a Query,
-    /// The text that its spans refer to.
-    pub text: &'a str,
-    /// The view that it belongs to; such a block is not the user's to edit.
-    pub view: Option<&'a str>,
-    /// One for each source of its FROM.
-    pub inputs: Vec<Input>,
-    pub outputs: Vec<Output>,
-    /// Under a LIMIT, so a filter from outside cannot be moved in.
-    limited: bool,
-}
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RelationId(usize);
 
-pub struct Input {
-    pub columns: Vec<String>,
-    pub origin: Origin,
-}
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ColumnId(usize);
 
-pub enum Origin {
-    Scan(usize),
-    /// A subquery, CTE or view: the branches of its union.
-    Blocks(Vec<usize>),
-    Unknown,
-}
-
-pub struct Output {
+#[derive(Debug, Clone)]
+pub struct Column {
     pub name: String,
-    /// `None` unless the value follows from one input row.
-    value: Option<Template>,
+    pub data_type: Type,
+    /// As its relation makes it. An outer join further on may add NULLs, which a `Scalar` that reads it knows.
+    pub nullable: bool,
+    /// The select item or table that it comes from.
+    pub span: Span,
+    relation: RelationId,
+}
+
+pub struct Relation<'a> {
+    pub operator: Operator<'a>,
+    pub inputs: Vec<RelationId>,
+    /// Empty where they are not known, as under a `*` over a table that could not be described.
+    pub columns: Vec<ColumnId>,
+    /// Sets of columns in which no two rows agree. An empty set means that there is at most one row.
+    pub keys: Vec<Vec<ColumnId>>,
+    /// An upper bound, as far as the tables' statistics are right.
+    pub most_rows: Option<u64>,
+    pub determinism: Determinism,
+}
+
+pub enum Operator<'a> {
+    /// With its index in `Query::scans`.
+    Scan(usize),
+    /// What a SELECT without FROM reads.
+    OneRow,
+    /// The second input joins the first. The condition's parts must all hold.
+    Join {
+        kind: Join,
+        condition: Vec<Scalar<'a>>,
+    },
+    /// LATERAL VIEW, which adds the columns of a table function to each row.
+    Lateral(Scalar<'a>),
+    Filter(Scalar<'a>),
+    /// One value for each column. A value may hold window functions, which `qualify` can filter by.
+    Project {
+        values: Vec<Scalar<'a>>,
+        qualify: Option<Scalar<'a>>,
+    },
+    /// One row for each group. The values and the filters hold the keys and the aggregate calls.
+    Aggregate {
+        keys: Vec<Scalar<'a>>,
+        grouping_sets: bool,
+        values: Vec<Scalar<'a>>,
+        filters: Vec<Scalar<'a>>,
+    },
+    Distinct,
+    /// UNION, INTERSECT or EXCEPT of two or more inputs, whose columns match by position.
+    Set(SetOperator),
+    /// With a total order, only equal rows tie.
+    Sort {
+        keys: Vec<Scalar<'a>>,
+        is_total: bool,
+    },
+    /// `None` where the count is no plain number.
+    Limit(Option<u64>),
+    /// VALUES, TRANSFORM, a table function in the select list, or a table or view that we could not read.
+    Opaque,
 }
 
 /// One use of a base table.
 pub struct Scan {
     pub table: String,
     pub block: usize,
+    /// Its place in that block's FROM.
     pub source: usize,
 }
 
-/// A column of one of a block's sources.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Slot {
-    pub source: usize,
-    pub column: usize,
-}
-
-impl<'a> Model<'a> {
-    pub fn new(texts: &'a Texts, catalog: &'a Catalog, database: &'a str) -> Model<'a> {
-        let mut model = bind::bind(texts, catalog, database);
-        model.filters = filters::collect(&model);
-        model.keys = keys::collect(&model);
-        model
+impl<'a> Query<'a> {
+    pub fn new(texts: &'a Texts, environment: &Environment<'a>) -> Query<'a> {
+        let mut query = bind::bind(texts, environment);
+        query.filters = filters::collect(&query);
+        query.keys = keys::collect(&query);
+        query
     }
 
-    pub fn filters_on(&self, scan: usize) -> impl Iterator<Item = &Filter> {
-        self.filters.iter().filter(move |filter| filter.scan == scan)
+    pub fn relation(&self, id: RelationId) -> &Relation<'a> {
+        &self.relations[id.0]
     }
 
-    /// Whether an edit of the block changes this use of it alone.
-    pub fn is_editable_once(&self, block: usize) -> bool {
-        let this = &self.blocks[block];
-        let shares_from = |other: &&Block| {
-            let from = |block: &Block| block.select.from.as_ref().map(|from| from.span);
-            other.view.is_none()
-                && (std::ptr::eq(other.select, this.select) || (from(other).is_some() && from(other) == from(this)))
-        };
-        this.view.is_none() && self.blocks.iter().filter(shares_from).count() == 1
+    pub fn relations(&self) -> impl Iterator<Item = &Relation<'a>> {
+        self.relations.iter()
+    }
+
+    pub fn column(&self, id: ColumnId) -> &Column {
+        &self.columns[id.0]
+    }
+
+    pub fn filters_on(&self, scan: usize) -> &[Filter<'a>] {
+        let start = self.filters.partition_point(|filter| filter.scan < scan);
+        &self.filters[start..self.filters.partition_point(|filter| filter.scan <= scan)]
+    }
+
+    /// The block that gives a relation its columns. Of a union it is the first, if that stands in no brackets of its own.
+    pub fn first_block(&self, mut relation: RelationId) -> Option<usize> {
+        let mut wrappers = 0;
+        loop {
+            if let Some(block) = self.blocks.iter().position(|block| block.result == relation) {
+                let query = self.blocks[block].query;
+                let own = usize::from(query.limit.is_some()) + usize::from(query.order_by.is_some());
+                return (wrappers == own + query.set_operators.iter().dedup().count()).then_some(block);
+            }
+            (relation, wrappers) = (*self.relation(relation).inputs.first()?, wrappers + 1);
+        }
+    }
+
+    /// The base tables that a relation's rows come from.
+    pub fn tables_under(&self, relation: RelationId) -> BTreeSet<&str> {
+        let (mut tables, mut pending) = (BTreeSet::new(), vec![relation]);
+        while let Some(relation) = pending.pop().map(|id| self.relation(id)) {
+            if let Operator::Scan(scan) = relation.operator {
+                tables.insert(self.scans[scan].table.as_str());
+            }
+            pending.extend(&relation.inputs);
+        }
+        tables
     }
 
     /// Where a scan's table is named in the user's statement.
@@ -126,74 +216,17 @@ impl<'a> Model<'a> {
     }
 }
 
-impl Block<'_> {
-    /// A span of this block, if it lies in the user's statement.
-    pub fn site(&self, span: Span) -> Option<Span> {
-        self.view.is_none().then_some(span)
-    }
-
-    /// The column that a name starts with, and how many of its parts that took.
-    pub fn resolve(&self, parts: &[(String, Span)]) -> Option<(Slot, usize)> {
-        let slot = |source: usize, name: &str| {
-            let column = self.inputs.get(source)?.columns.iter().position(|column| column == name)?;
-            Some(Slot { source, column })
-        };
-        let sources = self.select.sources();
-        let qualified = |skip: usize| {
-            let [(alias, _), (column, _), ..] = parts.get(skip..)? else { return None };
-            Some((slot(sources.iter().position(|source| source.alias == *alias)?, column)?, skip + 2))
-        };
-        let bare = || {
-            let name = &parts.first()?.0;
-            // After RIGHT or FULL JOIN … USING, the name means neither side alone.
-            let merged = sources
-                .iter()
-                .any(|source| matches!(source.join, Join::Right | Join::Full) && source.using.contains(name));
-            (0..self.inputs.len()).find_map(|source| slot(source, name)).filter(|_| !merged).map(|slot| (slot, 1))
-        };
-        qualified(0).or_else(bare).or_else(|| qualified(1))
-    }
-
-    /// Whether a select item stands for any number of columns: a `*`, or a pattern such as `` `(note)?+.+` ``.
-    pub fn is_wildcard(&self, expr: &Expr) -> bool {
-        match &expr.kind {
-            Kind::Star(_) => true,
-            Kind::Name(parts) => {
-                parts.last().is_some_and(|(name, _)| !name.chars().all(is_word)) && self.resolve(parts).is_none()
+impl<'a> Operator<'a> {
+    /// The expressions that it evaluates.
+    pub fn scalars(&self) -> Vec<&Scalar<'a>> {
+        match self {
+            Operator::Join { condition: scalars, .. } | Operator::Sort { keys: scalars, .. } => {
+                scalars.iter().collect()
             }
-            _ => false,
+            Operator::Lateral(scalar) | Operator::Filter(scalar) => vec![scalar],
+            Operator::Project { values, qualify } => values.iter().chain(qualify).collect(),
+            Operator::Aggregate { keys, values, filters, .. } => keys.iter().chain(values).chain(filters).collect(),
+            _ => Vec::new(),
         }
-    }
-
-    /// The sources that an expression reads, in order. `None` if a name is not this block's.
-    pub fn sources_of(&self, expr: &Expr) -> Option<Vec<usize>> {
-        let mut sources: Vec<usize> = self.template(expr)?.slots().map(|slot| slot.source).collect();
-        sources.sort_unstable();
-        sources.dedup();
-        Some(sources)
-    }
-
-    /// Whether an outer join, other than the one given, can fill this source's columns with NULL.
-    pub fn is_null_supplied(&self, source: usize, except_join: Option<usize>) -> bool {
-        let joins = self.select.sources().iter().enumerate().filter(|(index, _)| Some(*index) != except_join);
-        joins.into_iter().any(|(index, joined)| match joined.join {
-            Join::Left => index == source,
-            Join::Right => index > source,
-            Join::Full => index >= source,
-            _ => false,
-        })
-    }
-
-    /// Whether a condition in WHERE does no more than leave out rows of this source.
-    pub fn where_filters(&self, source: usize) -> bool {
-        !self.is_null_supplied(source, None) && !matches!(self.select.sources()[source].join, Join::Semi | Join::Anti)
-    }
-
-    pub fn aggregates(&self) -> bool {
-        let select = self.select;
-        select.distinct
-            || select.group_by.is_some()
-            || select.having.is_some()
-            || select.items.iter().any(|item| item.expr.walk().any(Expr::is_aggregate))
     }
 }

@@ -2,27 +2,27 @@
 
 use itertools::Itertools;
 
-use crate::query::Block;
-use crate::syntax::ast::{Expr, Join, Kind, Relation, Select};
+use super::{Block, Op, Scalar};
+use crate::syntax::ast::{Join, Relation, Select};
 use crate::syntax::edit::{self, Edit};
 use crate::syntax::token::significant;
 use crate::syntax::{Span, quote};
 
 /// `o.`, or nothing where there is one source and it has no alias.
 pub fn prefix(block: &Block, source: usize) -> String {
-    let alone = block.select.sources().len() == 1 && !has_alias(block, source);
-    if alone { String::new() } else { format!("{}.", quote::name(&block.select.sources()[source].alias)) }
+    let alone = block.sources().len() == 1 && !has_alias(block, source);
+    if alone { String::new() } else { format!("{}.", quote::name(&block.sources()[source].alias)) }
 }
 
 pub fn has_alias(block: &Block, source: usize) -> bool {
-    let source = &block.select.sources()[source];
+    let source = &block.sources()[source];
     let next = significant(Span::new(source.relation_span.end, source.span.end).of(block.text)).next();
     next.is_some_and(|next| !next.is_any(&["on", "using"]))
 }
 
 /// Puts text around a source's table or subquery, and keeps the name that it goes by.
 pub fn wrap_source(block: &Block, source: usize, before: &str, after: &str) -> Vec<Edit> {
-    let written = &block.select.sources()[source];
+    let written = &block.sources()[source];
     let alias = if has_alias(block, source) { String::new() } else { format!(" {}", quote::name(&written.alias)) };
     vec![
         Edit::insert(written.relation_span.start, before),
@@ -44,19 +44,19 @@ pub fn and_after(text: &str, conjunct: Span, conditions: &[String]) -> Edit {
 }
 
 /// More conditions that must hold beside a whole WHERE or ON.
-pub fn and_also(text: &str, whole: &Expr, conditions: &[String]) -> Vec<Edit> {
+pub fn and_also(whole: &Scalar, conditions: &[String]) -> Vec<Edit> {
     let last = if whole.operator() == Some("and") { whole.args.last().unwrap_or(whole) } else { whole };
     let brackets = [Edit::insert(whole.span.start, "("), Edit::insert(whole.span.end, ")")];
     brackets
         .into_iter()
         .filter(|_| whole.operator() == Some("or"))
-        .chain([and_after(text, last.span, conditions)])
+        .chain([and_after(whole.text, last.span, conditions)])
         .collect()
 }
 
 pub fn add_to_where(block: &Block, conditions: &[String]) -> Option<Vec<Edit>> {
-    if let Some(filter) = &block.select.filter {
-        return Some(and_also(block.text, filter, conditions));
+    if let Some(filter) = &block.filter {
+        return Some(and_also(filter, conditions));
     }
     let from = block.select.from.as_ref()?.span;
     let end = from.end.max(block.select.items.last()?.span.end);
@@ -71,38 +71,36 @@ pub fn break_like(text: &str, offset: usize) -> String {
 
 /// Spells out each `*` that covers a source, so that a column added to that source stays out of the result.
 pub fn spell_out_stars(block: &Block, source: usize) -> Option<Vec<Edit>> {
-    let sources = block.select.sources();
+    let sources = block.sources();
     let columns = |index: usize| {
         let alias = quote::name(&sources[index].alias);
         let names = &block.inputs[index].columns;
         match index == source {
             true => (!names.is_empty())
-                .then(|| names.iter().map(|name| format!("{alias}.{}", quote::name(name))).join(", ")),
+                .then(|| names.iter().map(|column| format!("{alias}.{}", quote::name(&column.name))).join(", ")),
             false => Some(format!("{alias}.*")),
         }
     };
     let visible = |&index: &usize| !matches!(sources[index].join, Join::Semi | Join::Anti);
     let mut edits = Vec::new();
-    for expr in block.select.exprs() {
-        let listed = block.select.items.iter().any(|item| std::ptr::eq(&item.expr, expr));
-        match &expr.kind {
-            Kind::Star(Some(alias)) if *alias == sources[source].alias => {
-                edits.push(Edit::replace(expr.span, columns(source)?))
+    for scalar in block.scalars() {
+        let is_wildcard = block.items.iter().any(|item| item.is_wildcard && std::ptr::eq(&item.value, scalar));
+        let counts_rows = matches!(
+            scalar.op,
+            Op::Aggregate { function: "count", distinct: false } | Op::Window { function: "count", .. }
+        );
+        match scalar.op {
+            Op::Star(Some(alias)) if alias == sources[source].alias => {
+                edits.push(Edit::replace(scalar.span, columns(source)?))
             }
-            Kind::Star(None) if listed && sources.iter().any(|source| !source.using.is_empty()) => return None,
-            Kind::Star(None) if listed => {
+            Op::Star(None) if is_wildcard && sources.iter().any(|source| !source.using.is_empty()) => return None,
+            Op::Star(None) if is_wildcard => {
                 let all: Option<Vec<String>> = (0..sources.len()).filter(visible).map(columns).collect();
-                edits.push(Edit::replace(expr.span, all?.join(", ")));
+                edits.push(Edit::replace(scalar.span, all?.join(", ")));
             }
-            // A pattern could match the new column too.
-            Kind::Name(_) if listed && block.is_wildcard(expr) => return None,
-            // `hash(*)` and its like would see the new column.
-            Kind::Call { name, distinct, .. }
-                if (name != "count" || *distinct)
-                    && expr.args.iter().any(|arg| matches!(arg.kind, Kind::Star(None))) =>
-            {
-                return None;
-            }
+            // A pattern could match the new column too, and `hash(*)` and its like would see it.
+            Op::Opaque if is_wildcard => return None,
+            _ if !counts_rows && scalar.args.iter().any(|arg| arg.op == Op::Star(None)) => return None,
             _ => {}
         }
     }
@@ -127,11 +125,11 @@ pub fn from_and_where(block: &Block) -> Option<Span> {
 }
 
 /// Takes parts out of WHERE, each with one keyword.
-pub fn remove_conjuncts(block: &Block, removed: &[&Expr]) -> Option<Vec<Edit>> {
-    let filter = block.select.filter.as_ref()?;
+pub fn remove_conjuncts(block: &Block, removed: &[&Scalar]) -> Option<Vec<Edit>> {
+    let filter = block.filter.as_ref()?;
     let parts = if filter.operator() == Some("and") { filter.args.as_slice() } else { std::slice::from_ref(filter) };
-    let is_removed = |part: &Expr| removed.iter().any(|expr| expr.span == part.span);
-    let keyword_before = |part: &Expr| significant(&block.text[..part.span.start]).last().map(|token| token.span);
+    let is_removed = |part: &Scalar| removed.iter().any(|expr| expr.span == part.span);
+    let keyword_before = |part: &Scalar| significant(&block.text[..part.span.start]).last().map(|token| token.span);
     let with_space_before =
         |span: Span| Edit::replace(Span::new(block.text[..span.start].trim_end().len(), span.end), "");
     let first_kept = parts.iter().position(|part| !is_removed(part));

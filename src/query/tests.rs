@@ -1,34 +1,101 @@
-use super::{Model, Texts};
-use crate::catalog::{Catalog, Column, Table};
+use itertools::Itertools;
 
-fn catalog() -> Catalog {
-    let table = |name: &str, columns: &str, view_sql: Option<&str>| {
-        let columns =
-            columns.split(' ').map(|name| Column { name: name.to_owned(), data_type: "int".to_owned() }).collect();
-        (
-            name.to_owned(),
-            Table { name: name.to_owned(), columns, view_sql: view_sql.map(str::to_owned), ..Table::default() },
-        )
+use super::{Environment, Query, Shape, Texts};
+use crate::catalog::{Catalog, Column, Table, TableType};
+
+/// The tables `a (k, x)` and `b (k, y)` and the view `v (id, next)`, all of `int`, and `typed`, all in the database `db`.
+pub fn catalog() -> Catalog {
+    let table = |name: &str, columns: &str| {
+        let columns = columns.split(' ').map(|column| column.split_once('=').unwrap_or((column, "int")));
+        let columns = columns.map(|(name, data_type)| Column::new(name, data_type)).collect();
+        Table { name: format!("db.{name}"), columns, ..Table::default() }
     };
-    let view = "SELECT `a`.`k` AS `id`, `a`.`x` + 1 FROM `db`.`a` -- note\n WHERE `a`.`x` > 0";
-    Catalog::from([table("db.a", "k x", None), table("db.b", "k y", None), table("db.v", "id next", Some(view))])
+    let view_sql = Some("SELECT `a`.`k` AS `id`, `a`.`x` + 1 FROM `db`.`a` -- note\n WHERE `a`.`x` > 0".to_owned());
+    let tables = [
+        table("a", "k x"),
+        table("b", "k y"),
+        table("typed", "price=decimal(7,2) code=char(4) tags=array<struct<n:bigint>>"),
+        Table { view_sql, table_type: TableType::View, ..table("v", "id next") },
+    ];
+    tables.into_iter().map(|table| (table.name.clone(), table)).collect()
 }
 
-fn check(sql: &str, read: impl Fn(&Model) -> Vec<(usize, String)>, expected: &[&str]) {
+fn bound<T>(sql: &str, read: impl Fn(&Query) -> T) -> T {
     let catalog = catalog();
     let texts = Texts::new(sql, &catalog);
-    let model = Model::new(&texts, &catalog, "db");
-    let found: Vec<_> =
-        read(&model).into_iter().map(|(scan, text)| format!("{}: {text}", model.scans[scan].table)).collect();
-    assert_eq!(found, expected, "{sql}");
+    read(&Query::new(
+        &texts,
+        &Environment { catalog: &catalog, database: "db", functions: Vec::new(), aggregates: Vec::new() },
+    ))
+}
+
+fn shape(sql: &str) -> Shape {
+    bound(sql, |query| query.shape().unwrap())
 }
 
 fn filters(sql: &str, expected: &[&str]) {
-    check(sql, |model| model.filters.iter().map(|filter| (filter.scan, filter.sql.clone())).collect(), expected);
+    let found = bound(sql, |query| {
+        query.filters.iter().map(|own| format!("{}: {}", query.scans[own.scan].table, own.sql)).collect_vec()
+    });
+    assert_eq!(found, expected, "{sql}");
 }
 
 fn keys(sql: &str, expected: &[&str]) {
-    check(sql, |model| model.keys.iter().map(|key| (key.scan, key.parts.join(", "))).collect(), expected);
+    let found = bound(sql, |query| {
+        query.keys.iter().map(|key| format!("{}: {}", query.scans[key.scan].table, key.parts.join(", "))).collect_vec()
+    });
+    assert_eq!(found, expected, "{sql}");
+}
+
+#[test]
+fn a_column_is_nullable_unless_that_is_ruled_out() {
+    for (sql, expected) in [
+        ("SELECT k, nvl(x, 0), count(*), sum(x) FROM a WHERE k > 0 GROUP BY k, x", [false, false, false, true]),
+        ("SELECT a.k, b.k, 1, x + y FROM a JOIN b ON a.k = b.k WHERE x = 1 OR y = 1", [false, false, false, true]),
+        (
+            "SELECT x, n, y, 1 FROM a LEFT JOIN (SELECT y, count(*) n FROM b GROUP BY y) c ON x = y",
+            [true, true, true, false],
+        ),
+        ("SELECT a.k, b.k, c.k, 1 FROM a JOIN b ON a.k = b.k RIGHT JOIN a c ON c.k = a.k", [true, true, true, false]),
+        (
+            "SELECT k, 1, count(*), x FROM a WHERE k > 0 AND x <=> 1 GROUP BY k, x WITH ROLLUP",
+            [true, true, false, true],
+        ),
+        ("SELECT 1, 1, k, 1 / k FROM a WHERE k > 0 UNION ALL SELECT 1, y, 2, 1 FROM b", [false, true, false, true]),
+    ] {
+        assert_eq!(shape(sql).columns.iter().map(|column| column.nullable).collect_vec(), expected, "{sql}");
+    }
+}
+
+#[test]
+fn keys_come_from_grouping_and_survive_only_joins_that_repeat_no_row() {
+    let totals = "(SELECT k, sum(x) s FROM a GROUP BY k) t";
+    for (sql, expected) in [
+        ("SELECT max(x) FROM a".to_owned(), Some("")),
+        ("SELECT DISTINCT k, x FROM a".to_owned(), Some("k x")),
+        ("SELECT k FROM a UNION SELECT y FROM b".to_owned(), Some("k")),
+        ("SELECT k FROM a GROUP BY k UNION ALL SELECT y FROM b GROUP BY y".to_owned(), None),
+        ("SELECT k FROM a GROUP BY k, x".to_owned(), None),
+        ("SELECT k FROM a GROUP BY k WITH CUBE".to_owned(), None),
+        (format!("SELECT explode(array(k, k)) FROM {totals} LIMIT 9"), None),
+        (format!("SELECT t.k AS id FROM {totals} LEFT JOIN (SELECT DISTINCT y FROM b) d ON d.y = t.s"), Some("id")),
+        (format!("SELECT t.k FROM {totals} LEFT JOIN b ON b.y = t.s"), None),
+        (format!("SELECT t.k FROM {totals} RIGHT JOIN (SELECT DISTINCT y FROM b) d ON d.y = t.s"), None),
+        (format!("SELECT t.k FROM {totals} JOIN (SELECT DISTINCT code FROM typed) d ON d.code = t.s"), None),
+    ] {
+        assert_eq!(shape(&sql).keys.first().map(|key| key.join(" ")).as_deref(), expected, "{sql}");
+    }
+    assert_eq!(shape("SELECT k FROM a UNION ALL SELECT 1 ORDER BY 1 LIMIT 3, 7").most_rows, Some(7));
+}
+
+#[test]
+fn what_is_opaque_stays_in_its_own_place() {
+    let found = shape(
+        "SELECT t.tags[0].n, n, w.z, INPUT__FILE__NAME FROM typed t LATERAL VIEW inline(tags) e AS n JOIN missing w",
+    );
+    let types = found.columns.iter().map(|column| column.data_type.to_string()).collect_vec();
+    assert_eq!((types, found.opaque), (["bigint", "bigint", "", ""].map(String::from).into(), 3));
+    filters("SELECT 1 FROM a JOIN missing m ON m.k = a.k WHERE x = 1 AND z = 2", &["db.a: x = 1"]);
 }
 
 #[test]

@@ -63,7 +63,10 @@ fn query(Checked { source, case, analysis }: &Checked) -> Vec<Block> {
         for fix in &finding.fixes {
             blocks.push(Block::Paragraph([fix.describe() + "."].into_iter().chain(fix.caveats()).join(" ")));
             blocks.extend((!fix.is_advice()).then(|| {
-                Block::Code(if fix.script.is_some() { "diff" } else { "sql" }, words::changes(fix, case, 1).join("\n"))
+                Block::Code(
+                    if fix.script().is_some() { "diff" } else { "sql" },
+                    words::changes(fix, case, 1).join("\n"),
+                )
             }));
         }
         blocks.extend(finding.load_job.iter().flat_map(|job| {

@@ -11,8 +11,11 @@ use crate::evidence::probe::Coverage;
 use crate::evidence::proof::Proof;
 use crate::evidence::session::Session;
 use crate::plan::{Plan, outline};
-use crate::rules::{Finding, Fix};
+use crate::query::{self, Shape};
+use crate::rewrite::Fix;
+use crate::rules::Finding;
 use crate::syntax::position;
+use crate::syntax::types::Type;
 
 pub fn check(checked: &[Checked], session: &Session, errors: &[String]) -> Value {
     let tables = checked.iter().flat_map(|checked| checked.case.tables.values()).unique_by(|table| &table.name);
@@ -58,6 +61,7 @@ fn query(checked @ Checked { source, case, analysis }: &Checked) -> Value {
         "cost": checked.cost(),
         "parsed": case.statement().map(|statement| crate::syntax::parse::statement(&statement.sql.text).is_ok()),
         "sql": case.statement().map(|statement| statement.span.of(&case.script)),
+        "result": analysis.result.as_ref().map(|shape| result(shape, case)),
         "plan": plan(case.best_plan()),
         "scans": scans.collect_vec(),
         "inputs": case.reads,
@@ -65,6 +69,24 @@ fn query(checked @ Checked { source, case, analysis }: &Checked) -> Value {
         "hot_keys": analysis.hot_keys.iter().flat_map(hot_keys).collect_vec(),
         "findings": analysis.findings.iter().map(|found| finding(found, case)).collect_vec(),
         "gaps": case.all_gaps(),
+    })
+}
+
+fn result(shape: &Shape, case: &Case) -> Value {
+    let statement = case.statement();
+    let column = |column: &query::Column| {
+        let line =
+            statement.as_ref().map(|statement| position(&case.script, statement.sql.around(column.span).start).0 + 1);
+        let data_type = Some(&column.data_type).filter(|known| **known != Type::Unknown);
+        json!({"name": column.name, "type": data_type, "nullable": column.nullable, "line": line})
+    };
+    json!({
+        "columns": shape.columns.iter().map(column).collect_vec(),
+        "keys": shape.keys,
+        "most_rows": shape.most_rows,
+        "deterministic": shape.is_deterministic,
+        "expressions": shape.expressions,
+        "opaque": shape.opaque,
     })
 }
 
@@ -111,7 +133,7 @@ pub fn finding(finding: &Finding, case: &Case) -> Value {
 }
 
 fn fix(fix: &Fix, case: &Case) -> Value {
-    let maintenance = (!fix.statements.is_empty()).then(|| format!("{}{}", fix.statements_script(), case.script));
+    let maintenance = (!fix.statements().is_empty()).then(|| format!("{}{}", fix.statements_script(), case.script));
     let condition = fix.condition.as_ref().map(|condition| {
         let tested = condition
             .held_on
@@ -119,7 +141,7 @@ fn fix(fix: &Fix, case: &Case) -> Value {
             .map(|coverage| if *coverage == Coverage::Complete { "complete" } else { "sampled" });
         json!({"fact": condition.fact, "probe": condition.probe.sql(), "tested": tested})
     });
-    json!({"title": fix.title, "safety": fix.safety, "script": fix.script.clone().or(maintenance), "statements": fix.statements, "condition": condition, "note": fix.note})
+    json!({"title": fix.title, "safety": fix.safety(), "script": fix.script().map(str::to_owned).or(maintenance), "statements": fix.statements(), "condition": condition, "note": fix.note})
 }
 
 pub(super) fn proof(proof: &Proof) -> Value {
@@ -151,7 +173,7 @@ pub(super) fn table(table: &Table) -> Value {
             (Value::Null, stats.distinct.into());
     }
     json!({
-        "name": Some(&table.name).filter(|name| !name.starts_with(crate::evidence::saved::UNNAMED)), "type": table.table_type, "format": table.format(), "columns": columns(&table.columns),
+        "name": Some(&table.name).filter(|name| !name.starts_with(crate::evidence::saved::UNNAMED)), "type": table.table_type, "format": table.input_format.name(), "columns": columns(&table.columns),
         "partition_columns": columns(&table.partition_columns), "parameters": table.storage.parameters, "column_statistics": statistics,
     })
 }

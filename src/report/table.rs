@@ -6,6 +6,7 @@ use similar::TextDiff;
 
 use super::paragraph;
 use crate::catalog::{Storage, Table};
+use crate::evidence::settings::BLOCK_BYTES;
 use crate::evidence::{Case, Read};
 use crate::layout::Layout;
 use crate::rules::Finding;
@@ -42,7 +43,11 @@ fn facts(case: &Case, read: &Read) -> Vec<(&'static str, String)> {
     };
     let mut facts = vec![(
         "Format",
-        format!("{}, {kind}, {} compression", table.format(), compression.or(gzip).as_deref().unwrap_or("default")),
+        format!(
+            "{}, {kind}, {} compression",
+            table.input_format.name(),
+            compression.or(gzip).as_deref().unwrap_or("default")
+        ),
     )];
     let columns = table.partition_columns.iter().map(|column| &column.name).join(", ");
     facts.push((
@@ -55,7 +60,7 @@ fn facts(case: &Case, read: &Read) -> Vec<(&'static str, String)> {
     facts.extend(read.bytes().map(|size| {
         ("Size", bytes(size) + &read.rows().map(|rows| format!(", {} rows", compact(rows))).unwrap_or_default())
     }));
-    let block = case.settings.number("dfs.blocksize").unwrap_or(USUAL_BLOCK_BYTES).max(1);
+    let block = case.settings.number(BLOCK_BYTES).unwrap_or(USUAL_BLOCK_BYTES).max(1);
     facts.extend(read.bytes().zip(read.files().filter(|&files| files > 0)).map(|(size, files)| {
         (
             "Files",

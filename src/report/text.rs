@@ -13,7 +13,8 @@ use crate::evidence::run::Run;
 use crate::evidence::session::Session;
 use crate::plan::estimate::{Misestimate, first_misestimates};
 use crate::plan::{Kind, Plan, Vertex, outline};
-use crate::rules::{Finding, Fix};
+use crate::rewrite::Fix;
+use crate::rules::Finding;
 use crate::syntax::position;
 use crate::text::{bytes, compact, counted, grouped, listed, pad, percent, seconds};
 
@@ -106,7 +107,7 @@ pub fn storage_summary(case: &Case, table: &Table) -> String {
         })
     };
     let parts = [
-        Some(table.format().to_owned()).filter(|format| !format.is_empty()),
+        Some(table.input_format.name().to_owned()).filter(|format| !format.is_empty()),
         size.map(bytes),
         files.map(|files| counted(files, "file") + &each.unwrap_or_default()),
         Some(rows.map_or("no row count".to_owned(), |rows| {
@@ -217,8 +218,8 @@ pub fn finding(finding: &Finding, case: &Case, width: usize) -> String {
         out += &paragraph(&offered.describe(), "", width);
         out.extend(offered.caveats().iter().map(|caveat| paragraph(caveat, "  ", width)));
         let mut changes = changes(offered, case, 0);
-        if offered.statements.len() > MOST_STATEMENTS {
-            changes.splice(MOST_STATEMENTS.., [format!("… and {} more", offered.statements.len() - MOST_STATEMENTS)]);
+        if offered.statements().len() > MOST_STATEMENTS {
+            changes.splice(MOST_STATEMENTS.., [format!("… and {} more", offered.statements().len() - MOST_STATEMENTS)]);
         }
         out.extend(changes.iter().map(|line| format!("  {line}\n")));
     }
@@ -231,8 +232,8 @@ pub fn finding(finding: &Finding, case: &Case, width: usize) -> String {
 
 /// What a fix would do: the lines of a diff, or its statements.
 pub fn changes(fix: &Fix, case: &Case, context_lines: usize) -> Vec<String> {
-    let Some(script) = &fix.script else {
-        return fix.statements.iter().map(|statement| format!("{statement};")).collect();
+    let Some(script) = fix.script() else {
+        return fix.statements().iter().map(|statement| format!("{statement};")).collect();
     };
     let diff = TextDiff::from_lines(&case.script, script);
     let hunks = diff.grouped_ops(context_lines);

@@ -8,7 +8,8 @@ use super::{WIDTH, paragraph};
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
 use crate::proof::contrast;
-use crate::rules::{Finding, Fix};
+use crate::rewrite::Fix;
+use crate::rules::Finding;
 use crate::text;
 
 pub struct Tuning {
@@ -96,7 +97,7 @@ impl Tuned {
                 number + 1,
                 text::one_line(&step.fix.title),
                 step.rule,
-                step.fix.safety.name(),
+                step.fix.safety().name(),
                 text::one_line(&step.outcome.describe())
             );
             out.extend(step.fix.condition.iter().map(|condition| paragraph(&condition.describe(), "    ", WIDTH)));
@@ -137,7 +138,7 @@ impl Tuned {
     fn json(&self) -> Value {
         let step = |step: &Step| {
             let reason = step.outcome.describe();
-            json!({"rule": step.rule, "title": step.fix.title, "safety": step.fix.safety, "outcome": step.outcome.name(), "summary": reason, "proof": step.outcome.proof().map(proof)})
+            json!({"rule": step.rule, "title": step.fix.title, "safety": step.fix.safety(), "outcome": step.outcome.name(), "summary": reason, "proof": step.outcome.proof().map(proof)})
         };
         let total = self.total();
         json!({
@@ -170,8 +171,8 @@ impl Tuning {
     pub fn owner_script(&self) -> String {
         let remaining = self.queries.iter().flat_map(|query| &query.remaining);
         let upkeep = remaining
-            .filter_map(|finding| Some((finding, finding.fixes.iter().find(|fix| !fix.statements.is_empty())?)));
-        let upkeep = upkeep.unique_by(|(_, fix)| &fix.statements).map(|(finding, fix)| {
+            .filter_map(|finding| Some((finding, finding.fixes.iter().find(|fix| !fix.statements().is_empty())?)));
+        let upkeep = upkeep.unique_by(|(_, fix)| fix.statements()).map(|(finding, fix)| {
             let load_job =
                 finding.load_job.iter().flat_map(|job| job.lines()).map(|line| format!("-- In the load job: {line}\n"));
             let comments =

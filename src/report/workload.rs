@@ -4,7 +4,8 @@ use itertools::{Either, Itertools};
 use serde::Serialize;
 
 use super::Checked;
-use crate::rules::{Finding, Safety, Severity};
+use crate::rewrite::Safety;
+use crate::rules::{Finding, Severity};
 use crate::text;
 
 #[derive(Serialize)]
@@ -39,7 +40,7 @@ type Met<'a> = (&'a String, &'a Finding);
 /// The faults of a table that several queries meet.
 pub fn causes(checked: &[Checked]) -> Vec<Cause> {
     let is_the_tables = |finding: &&Finding| {
-        finding.table.is_some() && finding.fixes.first().is_some_and(|fix| fix.safety == Safety::Maintenance)
+        finding.table.is_some() && finding.fixes.first().is_some_and(|fix| fix.safety() == Safety::Maintenance)
     };
     let all = checked.iter().flat_map(|own| {
         own.analysis
@@ -54,7 +55,7 @@ pub fn causes(checked: &[Checked]) -> Vec<Cause> {
             .map(|(_, finding)| finding)
             .max_by_key(|finding| (finding.severity, finding.cost))
             .filter(|_| met.len() > 1)?;
-        let statements = merged(met.iter().flat_map(|(_, finding)| &finding.fixes[0].statements));
+        let statements = merged(met.iter().flat_map(|(_, finding)| finding.fixes[0].statements()));
         let sources = met.iter().map(|(source, _)| source.to_string()).unique().collect();
         Some(Cause {
             rule,

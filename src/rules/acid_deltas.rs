@@ -2,6 +2,7 @@ use super::small_files::FILE_COST;
 use super::upkeep::{allow_compaction, compact};
 use super::{Context, Finding, Findings, Rule, Severity};
 use crate::evidence::Read;
+use crate::evidence::settings::COMPACTION_THRESHOLD;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -28,7 +29,7 @@ fn check(context: &Context) -> Findings {
 
 fn finding(context: &Context, read: &Read) -> Option<Finding> {
     let (table, settings) = (read.table, &context.case.settings);
-    let threshold = settings.number("hive.compactor.delta.num.threshold").unwrap_or(DEFAULT_THRESHOLD);
+    let threshold = settings.number(COMPACTION_THRESHOLD).unwrap_or(DEFAULT_THRESHOLD);
     let behind = read
         .sampled()
         .into_iter()

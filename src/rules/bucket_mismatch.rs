@@ -1,7 +1,8 @@
 use itertools::Itertools;
 
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::catalog::Table;
+use crate::evidence::settings::{BUCKET_MAP_JOINS, SORT_MERGE_JOINS};
 use crate::plan::Operator;
 use crate::syntax::quote;
 
@@ -14,8 +15,6 @@ pub const RULE: Rule = Rule {
     safe: "The settings keep the rows. Matching the buckets means a new table, so that is advice.",
     check,
 };
-
-const SETTINGS: [&str; 2] = ["hive.convert.join.bucket.mapjoin.tez", "hive.auto.convert.sortmerge.join"];
 
 fn check(context: &Context) -> Findings {
     let joins = context.plan.indexed().filter(|(_, join)| context.plan.is_shuffle_join(join) && join.inputs.len() == 2);
@@ -40,9 +39,9 @@ fn finding(context: &Context, join: &Operator) -> Option<Finding> {
     let (few, many) = (small.buckets?.min(large.buckets?), small.buckets?.max(large.buckets?));
     let rebucket = |table: &Table, keys: &[String], count: u64| {
         let keys = keys.iter().map(|key| quote::name(key)).join(", ");
-        Fix::advice(
+        Fix::maintenance(
             format!("Copy {} to a table CLUSTERED BY ({keys}) SORTED BY ({keys}) INTO {count} BUCKETS", table.name),
-            Safety::Maintenance,
+            Vec::new(),
         )
     };
     let by_other_columns =
@@ -73,9 +72,11 @@ fn finding(context: &Context, join: &Operator) -> Option<Finding> {
             rebucket(small, small_keys, large.buckets?),
         )
     } else {
-        let key =
-            SETTINGS.into_iter().take(1 + usize::from(sorted)).rfind(|key| context.case.settings.is(key, "false"))?;
-        (Severity::Medium, format!("Their buckets match, but {key} is off."), context.set(key, "true"))
+        let off = [BUCKET_MAP_JOINS, SORT_MERGE_JOINS]
+            .into_iter()
+            .take(1 + usize::from(sorted))
+            .rfind(|&switch| context.case.settings.is_off(switch))?;
+        (Severity::Medium, format!("Their buckets match, but {off} is off."), context.switch_on(off))
     };
     let weight = weights[0].saturating_add(weights[1]);
     let message = format!("{} and {} are bucketed, but shuffled", large.name, small.name);

@@ -1,4 +1,5 @@
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
+use crate::evidence::settings::COST_BASED_OPTIMIZER;
 
 pub const RULE: Rule = Rule {
     name: "cbo-skipped",
@@ -10,8 +11,6 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const SETTING: &str = "hive.cbo.enable";
-
 fn check(context: &Context) -> Findings {
     let joins = context
         .plan
@@ -21,12 +20,14 @@ fn check(context: &Context) -> Findings {
         .map(|join| join.inputs.len().max(2) - 1)
         .sum::<usize>();
     let (reason, fix) = match context.case.plan.cbo_skipped() {
-        _ if context.case.settings.is(SETTING, "false") => (format!("{SETTING} is off."), context.set(SETTING, "true")),
+        _ if context.case.settings.is_off(COST_BASED_OPTIMIZER) => {
+            (format!("{COST_BASED_OPTIMIZER} is off."), context.switch_on(COST_BASED_OPTIMIZER))
+        }
         Some(reason) => (
             format!("Hive says: {reason}"),
             Fix::advice(
                 "Remove what the optimizer can't take, such as TABLESAMPLE, a hint or a comparison of unlike types",
-                Safety::SameRows,
+                &[],
             )
             .note("With SET hive.cbo.fallback.strategy=NEVER, Hive 4 reports the cause as an error."),
         ),

@@ -1,10 +1,10 @@
 use itertools::Itertools;
 
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::catalog::{Column, Storage};
 use crate::evidence::Read;
-use crate::plan::Kind;
-use crate::syntax::token::significant;
+use crate::evidence::settings::COLUMN_STATISTICS;
+use crate::plan::{Kind, Statistics};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -17,13 +17,12 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const FETCH: &str = "hive.stats.fetch.column.stats";
-
 fn check(context: &Context) -> Findings {
     let undescribed = context.undescribed_scans().filter(|&(index, scan, _)| {
         let joined = context.plan.downstream(&[index]).iter().any(|&later| context.plan.operators[later].is_join());
         joined
-            && scan.text("Statistics").is_some_and(|state| state.contains("Basic stats: COMPLETE Column stats: NONE"))
+            && scan.row_count_statistics() == Some(Statistics::Complete)
+            && scan.column_statistics() == Some(Statistics::Missing)
     });
     let from_plan = undescribed.map(|(index, scan, name)| {
         Finding::new(
@@ -31,9 +30,9 @@ fn check(context: &Context) -> Findings {
             scan.bytes().unwrap_or(0) / 10,
             format!("{name} is joined without column statistics"),
         )
-        .detail(format!("The plan says so. Either they were never gathered, or {FETCH} is off."))
+        .detail(format!("The plan says so. Either they were never gathered, or {COLUMN_STATISTICS} is off."))
         .on(index)
-        .fix(Fix::advice("ANALYZE TABLE … COMPUTE STATISTICS FOR COLUMNS", Safety::Maintenance))
+        .fix(Fix::maintenance("ANALYZE TABLE … COMPUTE STATISTICS FOR COLUMNS", Vec::new()))
     });
     context.large_reads().filter_map(|read| finding(context, &read)).chain(from_plan).collect()
 }
@@ -53,7 +52,7 @@ fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
         && joins.iter().any(|&join| context.plan.is_shuffle_join(&context.plan.operators[join]));
     let severity = if decides_a_join { Severity::Medium } else { Severity::Low };
     if lacking.is_empty() {
-        let unused = context.case.settings.is(FETCH, "false") && !joins.is_empty();
+        let unused = context.case.settings.is_off(COLUMN_STATISTICS) && !joins.is_empty();
         return unused.then(|| {
             context
                 .about(
@@ -62,8 +61,8 @@ fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
                     read.weight() / 10,
                     format!("{name} has column statistics, which Hive is set to ignore"),
                 )
-                .detail(format!("{FETCH} is off, so joins are planned from row counts alone."))
-                .fix(context.set(FETCH, "true"))
+                .detail(format!("{COLUMN_STATISTICS} is off, so joins are planned from row counts alone."))
+                .fix(context.switch_on(COLUMN_STATISTICS))
         });
     }
     let message = format!("{name} has no statistics on {}", text::listed(&lacking, 3));
@@ -78,16 +77,17 @@ fn deciding_columns<'a>(context: &Context<'a>, read: &Read<'a>) -> Vec<&'a Colum
     let scans = plan.scans_of(&read.table.name).map(|(index, _)| index).collect_vec();
     let expressions = plan.downstream(&scans).into_iter().map(|index| &plan.operators[index]).flat_map(|operator| {
         match operator.kind() {
-            Kind::Filter => names.list(operator, 0, operator.text("predicate")),
+            Kind::Filter => names.predicate(operator),
             kind if kind == Kind::GroupBy || operator.is_join() => {
                 (0..operator.inputs.len()).flat_map(|side| names.keys(operator, side)).collect()
             }
             _ => Vec::new(),
         }
     });
-    let used = expressions.map(|expression| expression.text).join(" ");
+    let used = expressions.collect_vec();
     let decides = |column: &&Column| {
-        !column.is_complex() && (plan.operators.is_empty() || significant(&used).any(|token| token.is(&column.name)))
+        !column.data_type.is_complex()
+            && (plan.operators.is_empty() || used.iter().any(|expression| expression.mentions(&column.name)))
     };
-    context.columns_read(read.table).into_iter().filter(decides).collect()
+    context.case.columns_read(read.table).into_iter().filter(decides).collect()
 }

@@ -1,8 +1,10 @@
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Rule, Severity};
 use crate::catalog::partition;
 use crate::evidence::Read;
 use crate::evidence::probe::{Coverage, Probe};
+use crate::evidence::settings::ANSWERS_FROM_STATISTICS;
 use crate::plan::Kind;
+use crate::rewrite::settings;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -15,15 +17,13 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const SETTING: &str = "hive.compute.query.using.stats";
-
 fn check(context: &Context) -> Findings {
     let scans = context.case.plan.of_kind(Kind::TableScan).next().is_some();
     let aggregates =
-        context.model.blocks.iter().any(|block| {
+        context.query.blocks.iter().any(|block| {
             block.aggregates() && block.query.limit.is_none_or(|limit| !limit.of(block.text).ends_with(" 0"))
         });
-    if scans || !aggregates || !context.case.settings.is(SETTING, "true") {
+    if scans || !aggregates || !context.case.settings.is_on(ANSWERS_FROM_STATISTICS) {
         return Findings::default();
     }
     context.case.table_reads().filter_map(|read| finding(context, &read)).collect()
@@ -69,8 +69,9 @@ fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
         read.weight(),
         format!("the answer comes from {stale}statistics of {name}, not from its rows"),
     );
-    let off = Fix { safety: Safety::ChangesRows, ..context.set(SETTING, "false") }
-        .note("The answer becomes the true one, and the table is read.");
+    let off =
+        settings::set(context, format!("Set {ANSWERS_FROM_STATISTICS}=false"), &[(ANSWERS_FROM_STATISTICS.0, "false")]);
+    let off = context.offer(off.changing_rows("The answer becomes the true one, and the table is read."));
     Some(
         finding
             .detail(evidence)

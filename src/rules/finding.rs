@@ -1,20 +1,10 @@
 //! What a rule reports, and what it offers.
 
-use crate::evidence::Severity;
 use itertools::Itertools;
-use serde::Serialize;
 
-use crate::evidence::probe::{Coverage, Probe};
+use crate::evidence::Severity;
+use crate::rewrite::Fix;
 use crate::syntax::Span;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Safety {
-    SameRows,
-    Conditional,
-    ChangesRows,
-    Maintenance,
-}
 
 #[derive(Debug, Clone, PartialEq)]
 pub struct Finding {
@@ -23,14 +13,14 @@ pub struct Finding {
     pub message: String,
     /// The evidence, and what follows from it.
     pub detail: String,
-    /// What it costs this query, as bytes that it makes Hive handle. For ranking only.
+    /// What it costs this query, as bytes that it makes Hive handle. It is used only for ranking.
     pub cost: u64,
     pub table: Option<String>,
-    /// In the script.
+    /// Its place in the script.
     pub span: Option<Span>,
-    /// In the case's best plan.
+    /// Its operator in the case's best plan.
     pub operator: Option<usize>,
-    /// The best first.
+    /// The best comes first.
     pub fixes: Vec<Fix>,
     /// What the job that loads the table must do, or the next load undoes the fix.
     pub load_job: Option<String>,
@@ -52,41 +42,6 @@ impl FromIterator<Finding> for Findings {
             first.iter_mut().for_each(|finding| finding.detail += &remark);
         }
         Findings(first)
-    }
-}
-
-#[derive(Debug, Clone, PartialEq)]
-pub struct Fix {
-    pub title: String,
-    pub safety: Safety,
-    /// The whole script after an edit. Advice and maintenance have none.
-    pub script: Option<String>,
-    /// What maintenance runs.
-    pub statements: Vec<String>,
-    pub condition: Option<Condition>,
-    /// How the rows change, or why this is only advice.
-    pub note: Option<String>,
-    /// It takes a decision that is a person's, such as to spend memory, so `tune` leaves it alone.
-    pub manual: bool,
-}
-
-/// The fact of the data on which a conditional fix rests.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Condition {
-    pub fact: String,
-    pub probe: Probe,
-    /// The rows on which the fact was seen to hold. `None` until the probe has run.
-    pub held_on: Option<Coverage>,
-}
-
-impl Safety {
-    pub fn name(self) -> &'static str {
-        match self {
-            Safety::SameRows => "same-rows",
-            Safety::Conditional => "conditional",
-            Safety::ChangesRows => "changes-rows",
-            Safety::Maintenance => "maintenance",
-        }
     }
 }
 
@@ -127,58 +82,5 @@ impl Finding {
 
     pub fn load_job(self, statements: impl Into<String>) -> Finding {
         Finding { load_job: Some(statements.into()), ..self }
-    }
-}
-
-impl Fix {
-    /// Without a script, where the edit can't be made safely, it is advice.
-    pub fn edit(title: impl Into<String>, safety: Safety, script: Option<String>) -> Fix {
-        Fix { title: title.into(), safety, script, statements: Vec::new(), condition: None, note: None, manual: false }
-    }
-
-    pub fn advice(title: impl Into<String>, safety: Safety) -> Fix {
-        Fix::edit(title, safety, None)
-    }
-
-    pub fn maintenance(title: impl Into<String>, statements: Vec<String>) -> Fix {
-        Fix { statements, ..Fix::advice(title, Safety::Maintenance) }
-    }
-
-    pub fn note(self, note: impl Into<String>) -> Fix {
-        Fix { note: Some(note.into()), ..self }
-    }
-
-    /// `Fix (same-rows): …`
-    pub fn describe(&self) -> String {
-        format!("{} ({}): {}", if self.is_advice() { "Advice" } else { "Fix" }, self.safety.name(), self.title)
-    }
-
-    pub fn is_advice(&self) -> bool {
-        self.script.is_none() && self.statements.is_empty()
-    }
-
-    /// The probe that has to run before this fix can be trusted.
-    pub fn pending_probe(&self) -> Option<&Probe> {
-        self.condition.as_ref().filter(|condition| condition.held_on.is_none()).map(|condition| &condition.probe)
-    }
-
-    pub fn statements_script(&self) -> String {
-        self.statements.iter().map(|statement| format!("{statement};\n")).collect()
-    }
-
-    /// Its condition and note, as sentences.
-    pub fn caveats(&self) -> Vec<String> {
-        self.condition.iter().map(Condition::describe).chain(self.note.clone()).collect()
-    }
-}
-
-impl Condition {
-    pub fn describe(&self) -> String {
-        let state = match &self.held_on {
-            None => "Not tested yet.".to_owned(),
-            Some(Coverage::Complete) => "That holds for every row now in the table.".to_owned(),
-            Some(coverage) => format!("That holds on {}, which does not prove it.", coverage.describe()),
-        };
-        format!("The rows stay the same if {}. {state}", self.fact)
     }
 }

@@ -1,7 +1,8 @@
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::plan::{Kind, outline};
-use crate::syntax::Span;
-use crate::syntax::edit::Edit;
+use itertools::Itertools;
+
+use super::{Assumption, Context, Finding, Findings, Fix, Rule, Severity};
+use crate::plan::{Kind, Operator, outline};
+use crate::rewrite::{add_limit, sort_by};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -19,55 +20,42 @@ const MANY_ROWS: u64 = 1_000_000;
 
 fn check(context: &Context) -> Findings {
     let plan = context.plan;
-    let branch = context.tree.and_then(|tree| {
-        tree.branches.iter().find(|branch| branch.query.order_by.is_some() && branch.query.limit.is_none())
-    });
-    let finding = |(index, sink): (usize, &crate::plan::Operator)| {
-        if sink.text("Map-reduce partition columns").is_some() || outline::is_broadcast(plan, sink) {
-            return None;
-        }
-        let later = plan.downstream(&[index]);
-        let only_writes = later[1..]
-            .iter()
-            .take_while(|&&next| plan.operators[next].kind() != Kind::FileSink)
-            .all(|&next| plan.operators[next].kind() == Kind::Select);
-        let sorts = later.len() > 1 && only_writes;
-        // SORT BY looks the same in a plan, so the query has the last word where there is one.
-        let is_total = if context.tree.is_some() {
-            branch.is_some()
-        } else {
-            sink.text("numReducers").is_none() && !sink.attributes.contains_key("TopN Hash Memory Usage")
-        };
-        let (rows, bytes) = (sorts && is_total).then(|| context.single_task_input(index))??;
+    // SORT BY looks the same in a plan, so the query has the last word where there is one.
+    let is_total = |sink: &Operator| context.tree.is_some() || !(sink.has_reducer_count() || sink.keeps_top_rows());
+    let sorts =
+        plan.of_kind(Kind::ReduceSink).filter(|&(index, sink)| is_total(sink) && sorts_the_result(context, index));
+    let mut written = sort_by::full_sorts(context).collect_vec();
+    let finding = |(index, _)| {
+        let (rows, bytes) = context.single_task_input(index)?;
         let severity = if rows >= MANY_ROWS { Severity::Medium } else { Severity::Low };
-        let finding = Finding::new(severity, bytes, "ORDER BY sorts every row in a single task").on(index);
-        let finding =
-            finding.detail(format!("About {} rows ({}) go to one reducer.", text::compact(rows), text::bytes(bytes)));
-        let Some((branch, order)) = branch.and_then(|branch| Some((branch, branch.query.order_by.as_ref()?.span)))
-        else {
-            return Some(finding.fix(Fix::advice("Add a LIMIT, or use SORT BY", Safety::ChangesRows)));
-        };
-        let sort_by = context.edited([Edit::replace(Span::new(order.start, order.start + "ORDER".len()), "SORT")]);
-        let finding = finding.at(context.statement.map(|statement| statement.sql.around(order)));
-        Some(match branch.keeps_order() {
-            false => finding.fix(
-                Fix::edit("Use SORT BY", Safety::SameRows, sort_by)
-                    .note("Each file is sorted, but there may be several."),
-            ),
-            true => finding
-                .fix(
-                    Fix::edit(
-                        "Add LIMIT 1000",
-                        Safety::ChangesRows,
-                        context.edited([Edit::insert(order.end, " LIMIT 1000")]),
-                    )
-                    .note("Only the first 1,000 rows come back."),
-                )
-                .fix(
-                    Fix::edit("Use SORT BY", Safety::ChangesRows, sort_by)
-                        .note("All rows come back, sorted only within each task's part."),
-                ),
-        })
+        let finding = Finding::new(severity, bytes, "ORDER BY sorts every row in a single task")
+            .detail(format!("About {} rows ({}) go to one reducer.", text::compact(rows), text::bytes(bytes)))
+            .on(index);
+        if context.tree.is_none() {
+            return Some(finding.fix(Fix::advice("Add a LIMIT, or use SORT BY", &[Assumption::Intent])));
+        }
+        let tables = plan
+            .downstream(&[index])
+            .into_iter()
+            .filter_map(|later| plan.operators[later].written_table())
+            .collect_vec();
+        let targets = written
+            .iter()
+            .map(|(branch, _)| branch.target.as_ref().map(|target| target.qualified(&context.case.database)));
+        let own = targets.into_iter().position(|target| target.is_some_and(|target| tables.contains(&target.as_str())));
+        let (branch, order) = written.remove(own.or((!written.is_empty()).then_some(0))?);
+        let limit = branch.keeps_order().then(|| context.offer(add_limit::after(order)));
+        Some(finding.at(context.in_script(order)).fix(limit).fix(context.offer(sort_by::at(branch, order))))
     };
-    plan.of_kind(Kind::ReduceSink).filter_map(finding).take(1).collect()
+    sorts.filter_map(finding).collect()
+}
+
+/// Whether a sink sends all rows to one task, which does no more than write them.
+fn sorts_the_result(context: &Context, index: usize) -> bool {
+    let (plan, sink) = (context.plan, &context.plan.operators[index]);
+    if sink.shuffle_width().is_some() || outline::is_broadcast(plan, sink) {
+        return false;
+    }
+    let later = plan.downstream(&[index]).into_iter().skip(1).map(|next| plan.operators[next].kind()).collect_vec();
+    !later.is_empty() && later.iter().take_while(|&&kind| kind != Kind::FileSink).all(|&kind| kind == Kind::Select)
 }

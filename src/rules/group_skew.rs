@@ -1,10 +1,9 @@
-use super::count_distinct::two_stages;
 use super::join_skew::weigh;
-use super::{Context, Finding, Findings, Fix, Rule, Safety};
+use super::{Assumption, Context, Finding, Findings, Fix, Rule};
+use crate::evidence::settings::MAP_SIDE_AGGREGATION;
 use crate::plan::Kind;
-use crate::plan::names::without_types;
-use crate::query::{Key, Role};
-use crate::syntax::ast::Expr;
+use crate::query::{Key, Role, Scalar};
+use crate::rewrite::distinct_in_two_stages;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -16,11 +15,9 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const SETTING: &str = "hive.map.aggr";
-
 fn check(context: &Context) -> Findings {
     context
-        .model
+        .query
         .keys
         .iter()
         .filter(|key| key.direct && key.role == Role::Group)
@@ -31,26 +28,28 @@ fn check(context: &Context) -> Findings {
 fn finding(context: &Context, key: &Key) -> Option<Finding> {
     let (keys, plan) = (context.hot_keys(key)?, context.plan);
     let (top, weight) = (keys.values.first().filter(|top| top.hot)?, context.weight_of(&keys.table));
-    let calls = || context.model.blocks[key.block].select.exprs().filter(|expr| expr.is_aggregate());
+    let calls = || context.query.blocks[key.block].scalars().filter(|call| call.is_aggregate());
     let by_key = |(index, group): &(usize, &crate::plan::Operator)| {
         let shuffle =
             group.inputs.first().map(|&input| &plan.operators[input]).filter(|input| input.kind() == Kind::ReduceSink);
-        shuffle.is_some_and(|shuffle| {
-            without_types(shuffle.text("Map-reduce partition columns").unwrap_or_default()).len() == key.parts.len()
-        }) && plan.tables_behind(*index).contains(&keys.table)
+        shuffle.is_some_and(|shuffle| shuffle.shuffle_width() == Some(key.parts.len()))
+            && plan.tables_behind(*index).contains(&keys.table)
     };
     let reducers: Vec<_> = plan.of_kind(Kind::GroupBy).filter(by_key).collect();
-    let counts_distinct =
-        reducers.iter().find(|(_, group)| group.list("aggregations").iter().any(|call| call.contains("DISTINCT")));
-    let (operator, cause, fix) = match counts_distinct.filter(|_| calls().any(Expr::is_distinct)) {
-        Some((index, _)) => (*index, "DISTINCT needs each of its values there.", two_stages(context, key.block)),
-        None if context.case.settings.is(SETTING, "false") => {
-            (reducers.first()?.0, "Map-side aggregation is off.", context.set(SETTING, "true"))
+    let counts_distinct = reducers.iter().find(|(_, group)| group.aggregates().any(|call| call.distinct));
+    let (operator, cause, fix) = match counts_distinct.filter(|_| calls().any(Scalar::is_distinct)) {
+        Some((index, _)) => (
+            *index,
+            "DISTINCT needs each of its values there.",
+            context.offer(distinct_in_two_stages::at(context, key.block)),
+        ),
+        None if context.case.settings.is_off(MAP_SIDE_AGGREGATION) => {
+            (reducers.first()?.0, "Map-side aggregation is off.", context.switch_on(MAP_SIDE_AGGREGATION))
         }
         None if calls().any(|call| call.function() == Some("collect_list")) => (
             reducers.first()?.0,
             "collect_list keeps them all, in one task's memory.",
-            Fix::advice("Leave the hot value out, or handle it in a query of its own", Safety::ChangesRows),
+            Fix::advice("Leave the hot value out, or handle it in a query of its own", &[Assumption::Intent]),
         ),
         None => return None,
     };

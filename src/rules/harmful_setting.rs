@@ -1,7 +1,9 @@
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use itertools::Itertools;
+
+use super::{Context, Finding, Findings, Rule, Severity};
+use crate::evidence::settings::{self, Engine};
 use crate::plan::Kind;
-use crate::syntax::Span;
-use crate::syntax::edit::{self, Edit};
+use crate::rewrite;
 use crate::syntax::script::Statement;
 
 pub const RULE: Rule = Rule {
@@ -13,7 +15,7 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-/// Each with the keys that start so.
+/// Each stands for all keys that start so.
 const MAPREDUCE_ONLY: [&str; 8] = [
     "hive.optimize.skewjoin",
     "hive.skewjoin.",
@@ -26,34 +28,33 @@ const MAPREDUCE_ONLY: [&str; 8] = [
 ];
 
 fn harm(context: &Context, key: &str, value: &str) -> Option<&'static str> {
+    use settings::*;
     let plan = &context.case.plan;
     let has = |kind| plan.of_kind(kind).next().is_some();
-    let (joins, shuffles) = (
-        plan.operators.iter().any(|operator| operator.is_join()),
-        plan.operators.iter().any(|join| plan.is_shuffle_join(join)),
-    );
-    let partitioned = context.case.table_reads().any(|read| read.partitions.len() > 1);
-    let (applies, harm) = match (key, value) {
-        ("hive.vectorized.execution.enabled" | "hive.vectorized.execution.reduce.enabled", "false") => {
-            (plan.has_job(), "Rows are handled one at a time.")
+    let joins = || plan.operators.iter().any(|operator| operator.is_join());
+    let turns_off = |switches: &[Switch]| value == "false" && switches.iter().any(|switch| switch.0 == key);
+    let (applies, harm) = match () {
+        _ if turns_off(&[VECTORIZATION, VECTORIZED_REDUCERS]) => (plan.has_job(), "Rows are handled one at a time."),
+        _ if turns_off(&[COST_BASED_OPTIMIZER]) => (joins(), "Joins run in the order written."),
+        _ if turns_off(&[MAP_JOINS, MAP_JOINS_BY_SIZE]) => {
+            (plan.operators.iter().any(|join| plan.is_shuffle_join(join)), "Even tiny tables are joined by a shuffle.")
         }
-        ("hive.cbo.enable", "false") => (joins, "Joins run in the order written."),
-        ("hive.auto.convert.join" | "hive.auto.convert.join.noconditionaltask", "false") => {
-            (shuffles, "Even tiny tables are joined by a shuffle.")
+        _ if turns_off(&[COLUMN_STATISTICS]) => (joins(), "Joins are planned without column statistics."),
+        _ if turns_off(&[MAP_SIDE_AGGREGATION]) => {
+            (has(Kind::GroupBy), "Every row is shuffled before it is aggregated.")
         }
-        ("hive.stats.fetch.column.stats", "false") => (joins, "Joins are planned without column statistics."),
-        ("hive.map.aggr", "false") => (has(Kind::GroupBy), "Every row is shuffled before it is aggregated."),
-        ("hive.groupby.skewindata", "true") => (
+        _ if (key, value) == (SKEW_IN_GROUPS.0, "true") => (
             has(Kind::GroupBy),
             "Each GROUP BY takes a second shuffle, which map-side aggregation mostly makes needless.",
         ),
-        ("hive.optimize.ppd" | "hive.optimize.index.filter", "false") => {
-            (has(Kind::Filter), "Filters don't reach the files.")
-        }
-        ("hive.tez.dynamic.partition.pruning", "false") => (joins && partitioned, "Joins can't prune partitions."),
-        ("hive.execution.engine", "mr") => (plan.has_job(), "Each stage is a job of its own."),
-        ("mapred.reduce.tasks" | "mapreduce.job.reduces" | "hive.exec.reducers.max", "1") => (
-            has(Kind::ReduceSink) && !context.model.blocks.iter().any(|block| block.query.arranged),
+        _ if turns_off(&[PREDICATE_PUSHDOWN, FILE_INDEXES]) => (has(Kind::Filter), "Filters don't reach the files."),
+        _ if turns_off(&[DYNAMIC_PRUNING]) => (
+            joins() && context.case.table_reads().any(|read| read.partitions.len() > 1),
+            "Joins can't prune partitions.",
+        ),
+        _ if (key, value) == (ENGINE, "mr") => (plan.has_job(), "Each stage is a job of its own."),
+        _ if value == "1" && [REDUCE_TASKS.0, REDUCERS.0, MOST_REDUCERS.0].contains(&key) => (
+            has(Kind::ReduceSink) && !context.query.blocks.iter().any(|block| block.query.arranged),
             "Every shuffle ends in one task.",
         ),
         _ => return None,
@@ -62,39 +63,23 @@ fn harm(context: &Context, key: &str, value: &str) -> Option<&'static str> {
 }
 
 fn check(context: &Context) -> Findings {
-    let earlier: Vec<&Statement> =
-        context.statement.into_iter().flat_map(|query| context.script.before(query)).collect();
-    let finding = |(index, statement): (usize, &&Statement)| {
-        let (key, value) = statement.assignment()?;
-        if earlier[index + 1..].iter().any(|later| later.assignment().is_some_and(|(other, _)| other == key)) {
-            return None;
-        }
-        let idle = context.case.settings.engine() == Some("Tez")
-            && MAPREDUCE_ONLY.iter().any(|prefix| key.starts_with(prefix));
-        let finding = match harm(context, key, &value.to_lowercase()) {
-            Some(harm) => Finding::new(
-                Severity::Medium,
-                context.total_weight() / 5,
-                format!("SET {key}={value} slows this query"),
-            )
-            .detail(harm),
-            None if idle => Finding::new(Severity::Low, 0, format!("SET {key}={value} does nothing on Tez"))
-                .detail("Only MapReduce reads it."),
-            None => return None,
-        };
-        let is_a_variable = context.case.script.contains(&format!("${{hiveconf:{key}}}"));
-        let script = without(&context.case.script, statement.span).filter(|_| !is_a_variable);
-        let fix = Fix::edit(format!("Remove SET {key}"), Safety::SameRows, script);
-        Some(finding.at(Some(statement.span)).fix(Fix { manual: context.script.queries().count() > 1, ..fix }))
-    };
-    earlier.iter().enumerate().filter_map(finding).collect()
+    let earlier = context.statement.into_iter().flat_map(|query| context.script.before(query));
+    let assignments = earlier.filter_map(|statement| Some((statement.assignment()?, statement))).collect_vec();
+    let last_of_each = assignments.into_iter().rev().unique_by(|((key, _), _)| *key).collect_vec();
+    last_of_each.into_iter().rev().filter_map(|((key, value), line)| finding(context, key, value, line)).collect()
 }
 
-/// The statement goes with its semicolon, and with its line if it has that to itself.
-fn without(script: &str, statement: Span) -> Option<String> {
-    let rest =
-        script[statement.end..].trim_start_matches([' ', '\t']).strip_prefix(';')?.trim_start_matches([' ', '\t']);
-    let opens_line = script[..statement.start].is_empty() || script[..statement.start].ends_with('\n');
-    let rest = rest.strip_prefix('\n').filter(|_| opens_line).unwrap_or(rest);
-    edit::apply(script, &[Edit::replace(Span::new(statement.start, script.len() - rest.len()), "")])
+fn finding(context: &Context, key: &str, value: &str, line: &Statement) -> Option<Finding> {
+    let idle = context.case.settings.engine() == Some(Engine::Tez)
+        && MAPREDUCE_ONLY.iter().any(|prefix| key.starts_with(prefix));
+    let finding = match harm(context, key, &value.to_lowercase()) {
+        Some(harm) => {
+            Finding::new(Severity::Medium, context.total_weight() / 5, format!("SET {key}={value} slows this query"))
+                .detail(harm)
+        }
+        None if idle => Finding::new(Severity::Low, 0, format!("SET {key}={value} does nothing on Tez"))
+            .detail("Only MapReduce reads it."),
+        None => return None,
+    };
+    Some(finding.at(Some(line.span)).fix(context.offer(rewrite::settings::remove(context, key, line))))
 }

@@ -1,6 +1,6 @@
 use itertools::Itertools;
 
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Assumption, Context, Finding, Findings, Fix, Rule, Severity};
 use crate::plan::Operator;
 use crate::query::{Key, Role};
 use crate::syntax::token::significant;
@@ -17,11 +17,7 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(context: &Context) -> Findings {
-    let multiplies = |join: &Operator| {
-        join.is_join()
-            && join.inputs.len() == 2
-            && !join.join_conditions().iter().any(|kind| kind.contains("Semi") || kind.contains("Anti"))
-    };
+    let multiplies = |join: &Operator| join.is_join() && join.inputs.len() == 2 && !join.is_filtering_join();
     context
         .plan
         .indexed()
@@ -54,7 +50,7 @@ fn finding(context: &Context, join: &Operator) -> Option<Finding> {
     let severity = if factor >= 100.0 { Severity::High } else { Severity::Medium };
     let finding =
         Finding::new(severity, cost, format!("the join on {} repeats on both sides", names.iter().dedup().join(" = ")));
-    let fix = Fix::advice("Join on the whole key, or make one side unique with GROUP BY first", Safety::ChangesRows);
+    let fix = Fix::advice("Join on the whole key, or make one side unique with GROUP BY first", &[Assumption::Intent]);
     Some(finding.detail(evidence).at(written.and_then(|[key, _]| context.site(key.block, key.span))).fix(fix))
 }
 
@@ -69,9 +65,9 @@ fn written_keys<'a>(context: &Context<'a>, join: &Operator, names: &[String; 2])
                 .collect_vec()
         };
         words(&key.parts.join(", ")) == words(&names[side])
-            && context.plan.tables_behind(join.inputs[side]).contains(&context.model.scans[key.scan].table)
+            && context.plan.tables_behind(join.inputs[side]).contains(&context.query.scans[key.scan].table)
     };
-    let keys = context.model.keys.iter().filter(|key| key.direct && key.role != Role::Group);
+    let keys = context.query.keys.iter().filter(|key| key.direct && key.role != Role::Group);
     let mut pairs = keys
         .tuple_windows()
         .filter(|(left, right)| (left.block, left.span) == (right.block, right.span) && left.role != right.role);
@@ -121,7 +117,7 @@ fn by_statistics(context: &Context, keys: [&Key; 2]) -> Option<(f64, String)> {
     let repeats = |key: &Key| {
         let table = context
             .table_of(key.scan)
-            .filter(|table| !table.is_partitioned() && context.model.filters_on(key.scan).next().is_none())?;
+            .filter(|table| !table.is_partitioned() && context.query.filters_on(key.scan).is_empty())?;
         let stats = table.column_stats.get(&crate::syntax::quote::bare(key.parts.iter().exactly_one().ok()?))?;
         let rows = table.storage.rows()?.saturating_sub(stats.nulls.unwrap_or(0));
         Some((rows as f64 / stats.distinct.filter(|&distinct| distinct > 0)? as f64, &table.name))

@@ -1,12 +1,10 @@
-use itertools::Itertools;
-
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Rule, Severity};
 use crate::evidence::hot_keys::{HotKeys, HotValue};
-use crate::query::reshape::{and_also, fresh_name, has_lateral_view, spell_out_stars, wrap_source};
+use crate::evidence::settings::{Engine, MAP_JOINS, REDUCE_TASKS, REDUCERS, SKEW_JOINS};
 use crate::query::{Key, Role};
-use crate::syntax::ast::{Join, Kind};
+use crate::rewrite::salt_join;
 use crate::syntax::quote;
-use crate::syntax::token::{significant, squeeze};
+use crate::syntax::token::significant;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -21,16 +19,14 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const SALTS: usize = 16;
-
 fn check(context: &Context) -> Findings {
-    if context.model.blocks.is_empty() {
-        let probed = crate::evidence::hot_keys::probes(context.case, context.model)
+    if context.query.blocks.is_empty() {
+        let probed = crate::evidence::hot_keys::probes(context.case, context.query)
             .into_iter()
             .filter_map(|key| key.result(context.case));
         return probed.filter_map(|keys| finding(context, &keys, None)).collect();
     }
-    let keys = context.model.keys.iter().filter(|key| key.direct && key.role != Role::Group);
+    let keys = context.query.keys.iter().filter(|key| key.direct && key.role != Role::Group);
     keys.filter_map(|key| finding(context, &context.hot_keys(key)?, Some(key))).collect()
 }
 
@@ -45,7 +41,7 @@ fn shuffle_by(context: &Context, keys: &HotKeys) -> Option<(usize, usize)> {
         .flat_map(|(index, join)| (0..join.inputs.len()).map(move |side| (index, side)));
     sides.into_iter().find(|&(index, side)| {
         let planned = context.names.keys(&plan.operators[index], side);
-        let mentions = |column: &String| planned.iter().any(|key| significant(&key.text).any(|token| token.is(column)));
+        let mentions = |column: &String| planned.iter().any(|key| key.mentions(column));
         let same_width = keys.values.first().is_some_and(|value| value.parts.len() == planned.len());
         same_width
             && columns.iter().filter(|column| table.column(column).is_some()).all(mentions)
@@ -73,20 +69,18 @@ fn finding(context: &Context, keys: &HotKeys, key: Option<&Key>) -> Option<Findi
         text::counted(top.rows, "row"),
         keys.coverage.describe()
     );
-    let script = key.and_then(|key| salt(context, key, &hot));
-    let mut fix = Fix::edit(format!("Spread the hot rows over {SALTS} tasks with a salt"), Safety::SameRows, script);
+    let mut fix = context.offer(salt_join::at(context, key, &hot));
     fix.note = fix.is_advice().then(|| {
         "This join can't be salted mechanically. Join the hot value in a UNION ALL branch of its own.".to_owned()
     });
     let settings = &context.case.settings;
-    if !fix.is_advice() && ["mapred.reduce.tasks", "mapreduce.job.reduces"].iter().any(|key| settings.is(key, "1")) {
+    if !fix.is_advice() && [REDUCE_TASKS, REDUCERS].iter().any(|&limit| settings.number(limit) == Some(1)) {
         fix = fix.note("It gains nothing while the number of reducers is set to 1: change that first.");
     }
-    if settings.is("hive.auto.convert.join", "false") {
+    if settings.is_off(MAP_JOINS) {
         detail += " Map joins, under which it would do no harm, are switched off by hive.auto.convert.join.";
     }
-    let setting = (context.case.settings.is("hive.execution.engine", "mr") && !keeps_null)
-        .then(|| context.set("hive.optimize.skewjoin", "true"));
+    let setting = (settings.engine() == Some(Engine::MapReduce) && !keeps_null).then(|| context.switch_on(SKEW_JOINS));
     let finding = context.about(
         &keys.table,
         severity,
@@ -103,80 +97,4 @@ fn finding(context: &Context, keys: &HotKeys, key: Option<&Key>) -> Option<Findi
 pub(super) fn weigh(value: &HotValue) -> (Severity, &'static str) {
     let sentinel = if value.is_sentinel() { " The value looks like a stand-in for \"none\"." } else { "" };
     (if value.share >= 0.3 { Severity::High } else { Severity::Medium }, sentinel)
-}
-
-fn salt(context: &Context, key: &Key, hot: &[&HotValue]) -> Option<String> {
-    let Role::Join { source: joined, joined_side } = key.role else { return None };
-    let block = &context.model.blocks[key.block];
-    let sources = block.select.sources();
-    let [equality] = <[_; 1]>::try_from(block.equalities(joined)).ok()?;
-    let on = sources[joined].on.as_ref().filter(|on| on.span.end >= equality.conjunct.span.end)?;
-    let (hot_key, cold_key) =
-        if joined_side { (equality.right, equality.left) } else { (equality.left, equality.right) };
-    let (&[hot_source], &[cold]) = (block.sources_of(hot_key)?.as_slice(), block.sources_of(cold_key)?.as_slice())
-    else {
-        return None;
-    };
-    let ((_, hot_column), (_, cold_column)) =
-        (context.base_column(key.block, hot_key)?, context.base_column(key.block, cold_key)?);
-    let values: Vec<String> =
-        hot.iter().filter_map(|value| Some(quote::literal(&value.value()?, &hot_column.data_type))).collect();
-    // Copies of a row that find no partner must vanish, and must not pass through an earlier join.
-    let copies_vanish = match sources[joined].join {
-        Join::Inner => true,
-        Join::Left | Join::Semi | Join::Anti => cold == joined,
-        Join::Right => cold != joined,
-        Join::Full => false,
-    };
-    let comparable =
-        (hot_column.is_integer() && cold_column.is_integer()) || hot_column.data_type == cold_column.data_type;
-    let plain = equality.conjunct.unwrapped().operator() == Some("=")
-        && !has_lateral_view(block.select)
-        && context.model.is_editable_once(key.block);
-    if !plain || !comparable || (cold != joined && joined != 1) || (!values.is_empty() && !copies_vanish) {
-        return None;
-    }
-    let (salt, hot_text) = (fresh_name(block.text, "salt"), squeeze(context.written(hot_key.span)?));
-    let listed = values.join(", ");
-    let mut tests = Vec::from_iter((!values.is_empty()).then(|| format!("{hot_text} IN ({listed})")));
-    tests.extend((values.len() < hot.len()).then(|| format!("{hot_text} IS NULL")));
-    let copies = match values.is_empty() {
-        true => "array(0)".to_owned(),
-        false => format!(
-            "if(r.{} IN ({listed}), array({}), array(0))",
-            quote::name(cold_key.column()?),
-            (0..SALTS).join(",")
-        ),
-    };
-    let hot_alias = quote::name(&sources[hot_source].alias);
-    let spread = spreading_columns(block, hot_source, hot_key.column()?)
-        .iter()
-        .map(|column| format!("{hot_alias}.{}", quote::name(column)))
-        .join(", ");
-    let condition = format!(
-        "{}.{salt} = if({}, pmod(hash({spread}), {SALTS}), 0)",
-        quote::name(&sources[cold].alias),
-        tests.join(" OR ")
-    );
-    let mut edits = wrap_source(
-        block,
-        cold,
-        &format!("(SELECT r.*, s.{salt} FROM "),
-        &format!(" r LATERAL VIEW explode({copies}) s AS {salt})"),
-    );
-    edits.extend(and_also(block.text, on, &[condition]).into_iter().chain(spell_out_stars(block, cold)?));
-    context.edited(edits).filter(|_| !spread.is_empty() && !block.inputs[cold].columns.contains(&salt))
-}
-
-/// Columns that the query reads anyway, so the salt adds no IO; else the source's first.
-fn spreading_columns<'a>(block: &'a crate::query::Block, source: usize, key: &str) -> Vec<&'a String> {
-    let columns = &block.inputs[source].columns;
-    let used = block.select.exprs().filter_map(|expr| match &expr.kind {
-        Kind::Name(parts) => {
-            block.resolve(parts).filter(|(slot, _)| slot.source == source).map(|(slot, _)| &columns[slot.column])
-        }
-        _ => None,
-    });
-    let used: Vec<&String> = used.filter(|column| *column != key).unique().take(3).collect();
-    if used.is_empty() { columns.iter().filter(|column| *column != key).take(2).collect() } else { used }
 }

@@ -1,7 +1,9 @@
-use super::shuffle_join_small_side::{THRESHOLD, threshold};
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::shuffle_join_small_side::threshold;
+use super::{Context, Finding, Findings, Rule, Severity};
 use crate::catalog::Storage;
+use crate::evidence::settings::{CONTAINER_MEGABYTES, MAP_JOIN_BYTES};
 use crate::plan::{Kind, outline};
+use crate::rewrite::settings;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -22,7 +24,7 @@ fn check(context: &Context) -> Findings {
     let sides =
         plan.of_kind(Kind::MapJoin).flat_map(|(index, join)| join.inputs.iter().map(move |&input| (index, input)));
     let is_built = |input: usize| {
-        outline::is_broadcast(plan, &plan.operators[input]) || plan.operators[input].name == "HashTable Sink Operator"
+        outline::is_broadcast(plan, &plan.operators[input]) || plan.operators[input].kind() == Kind::HashTableSink
     };
     sides
         .filter(|&(_, input)| is_built(input))
@@ -55,7 +57,7 @@ fn finding(context: &Context, input: usize) -> Option<Finding> {
     let container = context
         .case
         .settings
-        .number("hive.tez.container.size")
+        .number(CONTAINER_MEGABYTES)
         .map_or(u64::MAX, |megabytes| megabytes.saturating_mul(1 << 20));
     let surprises = real > threshold(context) && real / 2 >= estimate;
     if !(surprises || real > container / 2) || !context.matters(real) {
@@ -70,12 +72,9 @@ fn finding(context: &Context, input: usize) -> Option<Finding> {
         None => Finding::new(severity, real, message),
     };
     let analyze = reads().next().filter(|_| surprises).map(|read| context.analyze(&read, |_| false));
-    let lower = Fix::edit(
-        "Lower the map join limit below this side's estimate",
-        Safety::SameRows,
-        context.with_setting(THRESHOLD, &(estimate / 2).to_string()),
-    );
+    let title = "Lower the map join limit below this side's estimate";
+    let lower = settings::set(context, title, &[(MAP_JOIN_BYTES.0, &(estimate / 2).to_string())]);
     let detail =
         format!("Hive expected {}, and its limit is {}.", text::bytes(estimate), text::bytes(threshold(context)));
-    Some(finding.detail(detail).fix(analyze).fix(Fix { manual: true, ..lower }))
+    Some(finding.detail(detail).fix(analyze).fix(context.offer(lower.manual())))
 }

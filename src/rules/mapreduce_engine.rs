@@ -1,4 +1,5 @@
 use super::{Context, Finding, Findings, Rule, Severity};
+use crate::evidence::settings::ENGINE;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -11,12 +12,12 @@ pub const RULE: Rule = Rule {
 };
 
 fn check(context: &Context) -> Findings {
-    let jobs = context.case.plan.stages.iter().filter(|stage| stage.kind == "Map Reduce").count() as u64;
+    let jobs = context.case.plan.mapreduce_jobs() as u64;
     let finding = Finding::new(Severity::Medium, context.total_weight() / 2, "the query runs on MapReduce, not Tez")
         .detail(format!(
             "The plan has {}, each with its own start-up and its own pass over the disk.",
             text::counted(jobs, "job")
         ))
-        .fix(context.set("hive.execution.engine", "tez"));
+        .fix(context.set(ENGINE, "tez"));
     Findings::from_iter((jobs > 0 && context.matters(context.total_weight())).then_some(finding))
 }

@@ -1,6 +1,7 @@
 use super::shuffle_join_small_side::{analyze_behind, threshold};
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::plan::estimate::{Misestimate, first_misestimates};
+use crate::plan::names::Lineage;
 use crate::plan::{Kind, outline};
 use crate::text;
 
@@ -24,7 +25,7 @@ fn finding(context: &Context, index: usize, label: &str) -> Option<Finding> {
     let error = Misestimate::of(operator)?;
     let size = operator.bytes().max(operator.estimated_bytes).unwrap_or(0);
     // Hive reckons a partial aggregate for tasks that it can't count yet, and a LIMIT stops the work early.
-    let expected = operator.text("mode") == Some("hash") || matches!(operator.kind(), Kind::TopNKey | Kind::Limit);
+    let expected = operator.is_partial_aggregate() || matches!(operator.kind(), Kind::TopNKey | Kind::Limit);
     if expected || !context.matters(size) {
         return None;
     }
@@ -37,23 +38,21 @@ fn finding(context: &Context, index: usize, label: &str) -> Option<Finding> {
             if error.over { plan.is_shuffle_join(join) && fits } else { outline::is_broadcast(plan, input) && !fits }
         })
     });
-    let through_function = label.strip_prefix("filter").is_some_and(|predicate| {
-        predicate.contains("CAST(")
-            || predicate.as_bytes().windows(2).any(|pair| pair[0].is_ascii_alphanumeric() && pair[1] == b'(')
-    });
+    let through_function =
+        operator.kind() == Kind::Filter && context.names.predicate(operator).iter().any(Lineage::calls_a_function);
     let (cause, fix) = match analyze_behind(context, index) {
         _ if through_function => (
             "Hive can't estimate a filter through a function, and takes a fixed share.",
-            Fix::advice("Compare the bare column with a value", Safety::SameRows),
+            Fix::advice("Compare the bare column with a value", &[]),
         ),
         Some(analyze) => ("Statistics are missing on what feeds it.", analyze),
         None if operator.kind() == Kind::TableScan => (
             "The row count is stale, or rows were skipped at run time.",
-            Fix::advice("Compare numRows with count(*), and ANALYZE if they differ", Safety::Maintenance),
+            Fix::maintenance("Compare numRows with count(*), and ANALYZE if they differ", Vec::new()),
         ),
         None => (
             "Hive assumes that values are spread evenly and that columns are independent.",
-            Fix::advice("If a join suffers, store this step in a table with statistics", Safety::SameRows),
+            Fix::advice("If a join suffers, store this step in a table with statistics", &[]),
         ),
     };
     let (estimated, actual) = (text::compact(operator.estimated_rows?), text::compact(operator.actual_rows?));

@@ -14,7 +14,6 @@ mod finding;
 mod global_order_by;
 mod group_skew;
 mod harmful_setting;
-mod hidden_changes;
 mod join_fanout;
 mod join_skew;
 mod join_type_mismatch;
@@ -24,14 +23,12 @@ mod misestimate;
 mod no_row_skipping;
 mod not_in_subquery;
 mod not_vectorized;
-mod outer_join_filtered;
 mod over_partitioned;
 mod partition_filter_derived;
 mod partition_filter_missing;
 mod partition_filter_unprunable;
 mod partition_pruning_runtime;
 mod pruning;
-mod rewrite;
 mod row_format;
 mod shuffle_join_small_side;
 mod single_task_window;
@@ -40,29 +37,28 @@ mod small_files;
 mod stats_missing;
 mod stats_stale;
 mod swap;
-mod time_range;
 mod too_few_reducers;
 mod unregistered_partitions;
 mod upkeep;
 
 use std::cmp::Reverse;
+use std::sync::LazyLock;
 
-pub use crate::evidence::Severity;
 pub use context::Context;
-pub use finding::{Condition, Finding, Findings, Fix, Safety};
+pub use finding::{Finding, Findings};
 use itertools::Itertools;
-pub use time_range::Day;
 
-use crate::catalog::calendar::Calendar;
 use crate::evidence::Case;
+pub use crate::evidence::Severity;
 use crate::evidence::hot_keys::{self, HotKeys};
 use crate::evidence::probe::Probe;
-use crate::plan::names::Names;
-use crate::query::{Model, Texts};
+use crate::query::Shape;
+use crate::rewrite::{self, Assumption, Candidate, Fix, Page, Subject};
 use crate::syntax::token::{Kind, tokens};
 
 pub const DEFAULT_MIN_BYTES: u64 = 8 << 20;
 
+#[derive(Clone)]
 pub struct Rule {
     pub name: &'static str,
     pub summary: &'static str,
@@ -72,7 +68,16 @@ pub struct Rule {
     check: fn(&Context) -> Findings,
 }
 
-pub const RULES: &[Rule] = &[
+/// The rules that weigh evidence come first. Then there is one for each rewrite that has a page.
+pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
+    let of_rewrite = |rewrite: &rewrite::Rewrite| {
+        let &Page { summary, why, seen, safe, .. } = rewrite.page.as_ref()?;
+        Some(Rule { name: rewrite.id, summary, why, seen, safe, check: |_| Findings::default() })
+    };
+    FROM_EVIDENCE.iter().cloned().chain(rewrite::all().filter_map(of_rewrite)).collect()
+});
+
+const FROM_EVIDENCE: &[Rule] = &[
     stats_missing::RULE,
     column_stats_missing::RULE,
     stats_stale::RULE,
@@ -106,7 +111,6 @@ pub const RULES: &[Rule] = &[
     cross_product::RULE,
     join_fanout::RULE,
     not_in_subquery::RULE,
-    outer_join_filtered::RULE,
     slow_compile::RULE,
     harmful_setting::RULE,
 ];
@@ -126,35 +130,12 @@ pub struct Analysis {
     /// Probes that have not run: those that count the query's keys, and those that rules ask for.
     pub key_probes: Vec<Probe>,
     pub rule_probes: Vec<Probe>,
-}
-
-/// Resolves a case's SQL for as long as `work` takes.
-pub fn with_context<T>(case: &Case, floor: u64, work: impl FnOnce(&Context) -> T) -> T {
-    let script = case.parsed_script();
-    let statement = script.queries().nth(case.query);
-    let texts = Texts::new(statement.map_or("", |statement| &statement.sql.text), &case.tables);
-    let model = Model::new(&texts, &case.tables, &case.database);
-    let plan = case.best_plan();
-    let context = Context {
-        case,
-        script: &script,
-        statement,
-        tree: texts.tree.as_ref(),
-        model: &model,
-        plan,
-        names: Names::new(plan),
-        floor,
-        calendars: case.tables.iter().filter_map(|(name, table)| Some((name.as_str(), Calendar::of(table)?))).collect(),
-        partition_conditions: pruning::conditions_by_scan(&model, &case.tables),
-        asked: Default::default(),
-        repeatable: Default::default(),
-        random_macro: Default::default(),
-    };
-    work(&context)
+    /// What the SQL and the catalog tell of the result.
+    pub result: Option<Shape>,
 }
 
 pub fn analyse(case: &Case, options: &Options) -> Analysis {
-    with_context(case, options.min_bytes, |context| analyse_within(context, options))
+    Subject::with(case, |subject| analyse_within(&Context::new(subject, options.min_bytes), options))
 }
 
 fn analyse_within(context: &Context, options: &Options) -> Analysis {
@@ -162,17 +143,14 @@ fn analyse_within(context: &Context, options: &Options) -> Analysis {
     let ignored = ignored_by_comment(&case.script);
     let enabled = RULES.iter().filter(|rule| !options.disabled.iter().chain(&ignored).any(|name| name == rule.name));
     let findings = enabled.flat_map(|rule| {
-        (rule.check)(context).0.into_iter().map(|finding| {
-            let fixes = finding.fixes.into_iter().map(|fix| context.screened(fix)).collect();
-            Finding { rule: rule.name, fixes, ..finding }
-        })
+        let found = found_by_rewrite(context, rule.name).unwrap_or_else(|| (rule.check)(context));
+        found.0.into_iter().map(|finding| Finding { rule: rule.name, ..finding })
     });
-
     let findings = match &case.withheld {
         Some(withheld) => withheld.iter().filter_map(restored).collect(),
         None => findings.sorted_by_key(|finding| Reverse((finding.severity, finding.cost))).collect(),
     };
-    let keys = hot_keys::probes(case, context.model);
+    let keys = hot_keys::probes(case, context.query);
     let pending = |probes: Vec<Probe>| {
         probes.into_iter().filter(|probe| case.answer_to(probe).is_none()).unique_by(Probe::sql).collect()
     };
@@ -180,8 +158,25 @@ fn analyse_within(context: &Context, options: &Options) -> Analysis {
         findings,
         hot_keys: hot_keys::results(case, &keys),
         key_probes: pending(keys.into_iter().map(|key| key.probe).collect()),
-        rule_probes: pending(context.asked.take()),
+        rule_probes: pending(context.take_asked()),
+        result: context.query.shape(),
     }
+}
+
+/// One finding for each candidate, if this is the name of a rewrite with a page.
+fn found_by_rewrite(context: &Context, name: &str) -> Option<Findings> {
+    let rewrite = rewrite::all().find(|rewrite| rewrite.id == name)?;
+    let page = rewrite.page.as_ref()?;
+    let finding = |mut candidate: Candidate| {
+        let finding = match candidate.reason.take() {
+            Some(reason) => Finding::new(page.severity, 0, reason.message)
+                .detail(reason.detail)
+                .at(reason.span.and_then(|span| context.in_script(span))),
+            None => Finding::new(page.severity, 0, page.summary).detail(page.why),
+        };
+        finding.fix(context.offer(candidate))
+    };
+    Some((rewrite.find)(context).into_iter().map(finding).collect())
 }
 
 fn restored(withheld: &crate::evidence::Withheld) -> Option<Finding> {

@@ -1,6 +1,8 @@
 use super::upkeep::rewrite;
 use super::{Context, Finding, Findings, Rule, Severity, swap};
+use crate::catalog::Format;
 use crate::evidence::Read;
+use crate::evidence::settings::{FILE_INDEXES, PREDICATE_PUSHDOWN};
 use crate::plan::Kind;
 use crate::syntax::quote;
 use crate::text;
@@ -16,37 +18,36 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const SETTINGS: [&str; 2] = ["hive.optimize.ppd", "hive.optimize.index.filter"];
 /// ORC skips in groups of 10,000 rows.
 const FEWEST_ROWS: u64 = 30_000;
 
 fn check(context: &Context) -> Findings {
     context
         .large_reads()
-        .filter(|read| matches!(read.table.format(), "ORC" | "Parquet"))
+        .filter(|read| read.table.format().is_columnar())
         .filter_map(|read| finding(context, &read))
         .collect()
 }
 
 fn finding(context: &Context, read: &Read) -> Option<Finding> {
     let (table, plan) = (read.table, context.plan);
-    let filters = context.model.filters.iter().filter(|filter| context.model.scans[filter.scan].table == table.name);
+    let filters = context.query.filters.iter().filter(|filter| context.query.scans[filter.scan].table == table.name);
     let candidates = filters.filter_map(|filter| {
         Some((filter, filter.compared_column().filter(|column| !table.is_partition_column(column))?))
     });
     let (filter, column) =
-        candidates.min_by_key(|(filter, _)| !matches!(filter.expr.unwrapped().operator(), Some("=" | "in")))?;
+        candidates.min_by_key(|(filter, _)| !matches!(filter.predicate.unwrapped().operator(), Some("=" | "in")))?;
     let about = |message: String| {
         context
             .about(&table.name, context.severity_of(read.weight()).min(Severity::Medium), read.weight() / 3, message)
             .at(context.site(filter.block, filter.span))
     };
-    if let Some(key) = SETTINGS.into_iter().find(|key| context.case.settings.is(key, "false")) {
+    if let Some(off) =
+        [PREDICATE_PUSHDOWN, FILE_INDEXES].into_iter().find(|&switch| context.case.settings.is_off(switch))
+    {
         let finding = about(format!("{}: the filter on {column} does not reach the files", table.name));
         return Some(
-            finding
-                .detail(format!("{key} is off, so every row is read and then tested."))
-                .fix(context.set(key, "true")),
+            finding.detail(format!("{off} is off, so every row is read and then tested.")).fix(context.switch_on(off)),
         );
     }
     let (scan, scanned) = plan.scans_of(&table.name).find_map(|(index, scan)| Some((index, scan.actual_rows?)))?;
@@ -64,7 +65,7 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
         false => vec![None],
     };
     let mut indexed = table.clone();
-    if table.format() == "ORC" {
+    if table.format() == Format::Orc {
         indexed.storage.parameters.entry("orc.bloom.filter.columns".to_owned()).or_insert(column.to_owned());
     }
     let sorted = match table.buckets {

@@ -1,5 +1,5 @@
 use super::small_files::FILE_COST;
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::evidence::Read;
 use crate::text;
 
@@ -30,9 +30,9 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
     let name = &read.table.name;
     let message = format!("{name}: {} averaging {}", text::counted(count, "partition"), text::bytes(bytes / count));
     let detail = format!("Listing and opening them takes longer than reading their {}.", text::bytes(bytes));
-    let fix = Fix::advice(
+    let fix = Fix::maintenance(
         format!("Merge them into coarser partitions: hivetune table {name} --queries FILE.sql writes the script"),
-        Safety::Maintenance,
+        Vec::new(),
     );
     Some(context.about(name, severity, count * FILE_COST / 10, message).detail(detail).fix(fix))
 }

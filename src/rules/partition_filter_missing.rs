@@ -2,10 +2,9 @@ use itertools::Itertools;
 
 use super::partition_filter_derived::derive;
 use super::pruning::names_partition_column;
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
-use crate::catalog::partition;
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::evidence::Read;
-use crate::syntax::quote;
+use crate::rewrite::newest_partition;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -21,37 +20,28 @@ const HUGE_BYTES: u64 = 10 << 30;
 
 fn check(context: &Context) -> Findings {
     let stops_early = !context.plan.has_job()
-        && context.model.blocks.iter().all(|block| block.query.limit.is_some() && block.select.filter.is_none());
+        && context.query.blocks.iter().all(|block| block.query.limit.is_some() && block.select.filter.is_none());
     let reads = context.large_reads().filter(|read| read.partitions.len() > 1 && read.reads_all() && !stops_early);
     reads.filter_map(|read| finding(context, &read)).collect()
 }
 
 fn finding(context: &Context, read: &Read) -> Option<Finding> {
-    let (table, model) = (read.table, context.model);
+    let (table, query) = (read.table, context.query);
     let unfiltered = |&scan: &usize| {
-        model.scans[scan].table == table.name
+        query.scans[scan].table == table.name
             && context.partition_conditions(scan).is_empty()
             && !context.is_joined_on_partition(scan)
             && !context.is_pruned_at_run_time(scan)
             && derive(context, scan).is_none()
     };
-    let scan = (0..model.scans.len()).find(unfiltered);
-    let unparsed = model.blocks.is_empty()
+    let scan = (0..query.scans.len()).find(unfiltered);
+    let unparsed = query.blocks.is_empty()
         && context.statement.is_some_and(|statement| !names_partition_column(table, &statement.sql.text));
     if scan.is_none() && !unparsed {
         return None;
     }
-    let (first, newest) = (
-        &table.partition_columns[0],
-        read.partitions.iter().rev().find_map(|name| partition::values(name).swap_remove(0))?,
-    );
-    let condition =
-        |prefix: &str| format!("{prefix}{} = {}", quote::name(&first.name), quote::literal(&newest, &first.data_type));
-    let script = scan.and_then(|scan| context.edited(context.restrict_scan(scan, |prefix| vec![condition(prefix)])?));
-    let predicate = Fix::edit(format!("Add {}", condition("")), Safety::ChangesRows, script)
-        .note("Rows of other partitions are left out. Widen the filter to what the report needs.");
-    let strict =
-        Fix::advice("Have Hive refuse such queries: SET hive.strict.checks.no.partition.filter=true", Safety::SameRows);
+    let predicate = context.offer(newest_partition::at(context, read, scan)?);
+    let strict = Fix::advice("Have Hive refuse such queries: SET hive.strict.checks.no.partition.filter=true", &[]);
     let columns = table.partition_columns.iter().map(|column| &column.name).join(", ");
     let severity = context.severity_of(read.weight()).min(if read.weight() < HUGE_BYTES {
         Severity::Medium

@@ -1,7 +1,7 @@
 use itertools::Itertools;
 
 use super::{Context, Finding, Findings, Fix, Rule, Severity, swap};
-use crate::catalog::{Column, Table, partition};
+use crate::catalog::{Column, Format, Table, partition};
 use crate::evidence::Read;
 use crate::plan::Kind;
 use crate::syntax::quote;
@@ -23,7 +23,7 @@ fn check(context: &Context) -> Findings {
         context.plan.operators.iter().any(|operator| {
             operator.is_join() || matches!(operator.kind(), Kind::Filter | Kind::GroupBy | Kind::Window)
         });
-    let is_by_row = |read: &Read| matches!(read.table.format(), "text" | "SequenceFile" | "Avro");
+    let is_by_row = |read: &Read| matches!(read.table.format(), Format::Text | Format::SequenceFile | Format::Avro);
     context
         .large_reads()
         .filter(|read| is_by_row(read) && (analytic || context.plan.operators.is_empty()))
@@ -35,8 +35,8 @@ fn finding(context: &Context, read: &Read) -> Finding {
     let (table, weight) = (read.table, read.weight());
     let gzip = read.sampled().iter().any(|(_, storage)| storage.contents.is_some_and(|contents| contents.gzip));
     let severity = if gzip || weight >= LARGE_BYTES { Severity::Medium } else { Severity::Low };
-    let format = if gzip { "gzipped text" } else { table.format() };
-    let used = match context.columns_read(table).len() {
+    let format = if gzip { "gzipped text" } else { table.input_format.name() };
+    let used = match context.case.columns_read(table).len() {
         used if used == 0 || used == table.columns.len() => String::new(),
         used => format!(" The query needs {used} of its {}.", text::counted(table.columns.len() as u64, "column")),
     };

@@ -1,7 +1,9 @@
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::catalog::Storage;
 use crate::evidence::Read;
-use crate::plan::Operator;
+use crate::evidence::settings::{CONTAINER_MEGABYTES, MAP_JOIN_BYTES, MAP_JOINS, MAP_JOINS_BY_SIZE};
+use crate::plan::{JoinKind, Operator};
+use crate::rewrite::settings;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -15,7 +17,6 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-pub(super) const THRESHOLD: &str = "hive.auto.convert.join.noconditionaltask.size";
 const DEFAULT_THRESHOLD: u64 = 10_000_000;
 /// The most that we would suggest to broadcast, whatever the container.
 const MOST_BROADCAST: u64 = 256 << 20;
@@ -23,7 +24,7 @@ const STORE_IT: &str = "Store this side in a table with statistics, so that Hive
 const SHRINK_IT: &str = "Select fewer of this side's columns, or filter it before the join";
 
 pub(super) fn threshold(context: &Context) -> u64 {
-    context.case.settings.number(THRESHOLD).unwrap_or(DEFAULT_THRESHOLD)
+    context.case.settings.number(MAP_JOIN_BYTES).unwrap_or(DEFAULT_THRESHOLD)
 }
 
 fn check(context: &Context) -> Findings {
@@ -34,7 +35,7 @@ fn check(context: &Context) -> Findings {
 
 fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -> Option<Finding> {
     let plan = context.plan;
-    let is_semi = join.join_conditions().iter().any(|condition| condition.contains("Semi"));
+    let is_semi = join.join_kinds().any(|kind| kind == JoinKind::Semi);
     let broadcastable = (0..2).filter(|&side| !(join.preserves(side) || (is_semi && side == 0)));
     let (side, small) = broadcastable
         .filter_map(|side| Some((side, size(context, join.inputs[side], sole_tables)?)))
@@ -52,13 +53,11 @@ fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -
     let container = context
         .case
         .settings
-        .number("hive.tez.container.size")
+        .number(CONTAINER_MEGABYTES)
         .map_or(MOST_BROADCAST, |megabytes| megabytes.saturating_mul(1 << 20) / 3);
-    let switched_off = ["hive.auto.convert.join", "hive.auto.convert.join.noconditionaltask"]
-        .into_iter()
-        .find(|key| context.case.settings.is(key, "false"));
+    let switched_off = [MAP_JOINS, MAP_JOINS_BY_SIZE].into_iter().find(|&switch| context.case.settings.is_off(switch));
     let (cause, fix) = match (switched_off, &unanalysed) {
-        (Some(key), _) if small <= limit => (format!("{key} is off."), context.set(key, "true")),
+        (Some(key), _) if small <= limit => (format!("{key} is off."), context.switch_on(key)),
         (_, Some(read)) if small <= limit.saturating_mul(4) => {
             let cause = format!(
                 "Lacking statistics, Hive takes it for {}, and its limit is {}.",
@@ -71,21 +70,15 @@ fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -
             let needed = estimate.max(limit).saturating_mul(3).checked_next_multiple_of(1 << 20);
             let fix = match needed.filter(|&needed| needed <= container.max(MOST_BROADCAST)) {
                 Some(needed) => raise_limit(context, needed),
-                None if estimate / 2 > small => Fix::advice(STORE_IT, Safety::SameRows),
-                None => Fix::advice(SHRINK_IT, Safety::SameRows),
+                None if estimate / 2 > small => Fix::advice(STORE_IT, &[]),
+                None => Fix::advice(SHRINK_IT, &[]),
             };
-            (
-                format!("Hive expects {}, and its limit is {}.", text::bytes(estimate), text::bytes(limit)),
-                Fix { manual: true, ..fix },
-            )
+            (format!("Hive expects {}, and its limit is {}.", text::bytes(estimate), text::bytes(limit)), fix.manual())
         }
         _ => return None,
     };
     let alias = || {
-        plan.upstream(join.inputs[side])
-            .into_iter()
-            .find_map(|index| plan.operators[index].text("alias"))
-            .map(str::to_owned)
+        plan.upstream(join.inputs[side]).into_iter().find_map(|index| plan.operators[index].alias()).map(str::to_owned)
     };
     let tables = if tables.is_empty() { vec![alias()?] } else { tables };
     let name = text::listed(&tables, 2);
@@ -105,7 +98,7 @@ fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -
 
 fn raise_limit(context: &Context, bytes: u64) -> Fix {
     let title = format!("Raise the map join limit to {}", text::bytes(bytes));
-    Fix::edit(title, Safety::SameRows, context.with_setting(THRESHOLD, &bytes.to_string())).note(
+    context.offer(settings::set(context, title, &[(MAP_JOIN_BYTES.0, &bytes.to_string())])).note(
         "Each task then holds this side in memory. First try selecting fewer of its columns, or filtering it before \
          the join.",
     )
@@ -115,8 +108,8 @@ fn raise_limit(context: &Context, bytes: u64) -> Fix {
 fn size(context: &Context, input: usize, sole_tables: &[Option<String>]) -> Option<u64> {
     let from_files = || {
         let read = context.case.read_of(sole_tables[input].as_ref()?).filter(|read| !is_analysed(context, read))?;
-        let share = context.columns_read(read.table).len().max(1) as f64 / read.table.columns.len().max(1) as f64;
-        let unpacked = if matches!(read.table.format(), "ORC" | "Parquet") { 5.0 } else { 1.0 };
+        let share = context.case.columns_read(read.table).len().max(1) as f64 / read.table.columns.len().max(1) as f64;
+        let unpacked = if read.table.format().is_columnar() { 5.0 } else { 1.0 };
         Some((read.bytes()? as f64 * share * unpacked) as u64)
     };
     [from_files(), context.plan.sized(input).and_then(Operator::bytes)].into_iter().flatten().min()
@@ -125,9 +118,10 @@ fn size(context: &Context, input: usize, sole_tables: &[Option<String>]) -> Opti
 fn has_all_stats(context: &Context, read: &Read, storage: &Storage) -> bool {
     storage.has_row_count()
         && context
+            .case
             .columns_read(read.table)
             .iter()
-            .all(|column| column.is_complex() || storage.has_column_stats(&column.name))
+            .all(|column| column.data_type.is_complex() || storage.has_column_stats(&column.name))
 }
 
 pub(super) fn is_analysed(context: &Context, read: &Read) -> bool {

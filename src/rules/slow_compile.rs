@@ -1,4 +1,4 @@
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -44,6 +44,6 @@ fn check(context: &Context) -> Findings {
     let finding = Finding::new(severity, 0, format!("compiling took {}", text::seconds(case.compile_seconds)));
     Findings::from_iter(
         (case.compile_seconds > SLOW_SECONDS)
-            .then(|| finding.detail(format!("{cause}{longer}")).fix(Fix::advice(advice, Safety::SameRows))),
+            .then(|| finding.detail(format!("{cause}{longer}")).fix(Fix::advice(advice, &[]))),
     )
 }

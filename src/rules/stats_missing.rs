@@ -1,7 +1,7 @@
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::catalog::Storage;
 use crate::evidence::Read;
-use crate::plan::Operator;
+use crate::plan::{Operator, Statistics};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -37,15 +37,13 @@ fn check(context: &Context) -> Findings {
             finding.fix(context.analyze(&read, Storage::has_row_count)).load_job(context.analyze_after_load(read.table))
         })
     };
-    let unknown = |scan: &Operator| {
-        scan.text("Statistics")
-            .is_some_and(|state| state.contains("Basic stats: NONE") || state.contains("Basic stats: PARTIAL"))
-    };
+    let unknown =
+        |scan: &Operator| matches!(scan.row_count_statistics(), Some(Statistics::Missing | Statistics::Partial));
     let from_plan = context.undescribed_scans().filter(|(_, scan, _)| unknown(scan)).map(|(index, scan, name)| {
         Finding::new(Severity::Medium, scan.bytes().unwrap_or(0), format!("{name} has no statistics, or only some"))
             .detail("The plan says so, and guesses its rows from file sizes.")
             .on(index)
-            .fix(Fix::advice("ANALYZE TABLE … COMPUTE STATISTICS", Safety::Maintenance))
+            .fix(Fix::maintenance("ANALYZE TABLE … COMPUTE STATISTICS", Vec::new()))
     });
     context.large_reads().filter_map(finding).chain(from_plan).collect()
 }

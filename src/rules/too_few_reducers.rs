@@ -1,4 +1,5 @@
 use super::{Context, Finding, Findings, Rule, Severity};
+use crate::evidence::settings::{BYTES_PER_REDUCER, Limit, MOST_REDUCERS, REDUCE_TASKS, REDUCERS};
 use crate::plan::{Kind, outline};
 use crate::text;
 
@@ -12,7 +13,7 @@ pub const RULE: Rule = Rule {
     check,
 };
 
-const BYTES_PER_REDUCER: u64 = 256_000_000;
+const DEFAULT_BYTES: u64 = 256_000_000;
 
 fn check(context: &Context) -> Findings {
     Findings::from_iter(finding(context))
@@ -22,36 +23,28 @@ fn finding(context: &Context) -> Option<Finding> {
     let (plan, settings) = (context.plan, &context.case.settings);
     let shuffles = plan
         .of_kind(Kind::ReduceSink)
-        .filter(|(_, sink)| sink.text("Map-reduce partition columns").is_some() && !outline::is_broadcast(plan, sink));
+        .filter(|(_, sink)| sink.shuffle_width().is_some() && !outline::is_broadcast(plan, sink));
     let (index, bytes) =
         shuffles.filter_map(|(index, _)| Some((index, plan.sized(index)?.bytes()?))).max_by_key(|(_, bytes)| *bytes)?;
     // The two names of the fixed count are one setting; the user's own spelling is the one to edit.
     let is_written = |key: &str| {
         context.script.statements.iter().any(|statement| statement.assignment().is_some_and(|(set, _)| set == key))
     };
-    let fixed = if is_written("mapred.reduce.tasks") { "mapred.reduce.tasks" } else { "mapreduce.job.reduces" };
-    let by_size = settings.number("hive.exec.reducers.bytes.per.reducer").filter(|&each| each > 4 * BYTES_PER_REDUCER);
+    let fixed = if is_written(REDUCE_TASKS.0) { REDUCE_TASKS } else { REDUCERS };
+    let by_size = settings.number(BYTES_PER_REDUCER).filter(|&each| each > 4 * DEFAULT_BYTES);
     let limits = [
         (fixed, settings.number(fixed).filter(|&count| count > 0), "-1".to_owned()),
-        (
-            "hive.exec.reducers.max",
-            settings.number("hive.exec.reducers.max").filter(|&most| most < 999),
-            "1009".to_owned(),
-        ),
-        (
-            "hive.exec.reducers.bytes.per.reducer",
-            by_size.map(|each| bytes.div_ceil(each)),
-            BYTES_PER_REDUCER.to_string(),
-        ),
+        (MOST_REDUCERS, settings.number(MOST_REDUCERS).filter(|&most| most < 999), "1009".to_owned()),
+        (BYTES_PER_REDUCER, by_size.map(|each| bytes.div_ceil(each)), DEFAULT_BYTES.to_string()),
     ];
-    let (key, count, default) = limits
+    let (Limit(key), count, default) = limits
         .into_iter()
         .filter_map(|(key, count, default)| Some((key, count?.max(1), default)))
         .min_by_key(|(_, count, _)| *count)?;
-    let starved = bytes / BYTES_PER_REDUCER > count.saturating_mul(2);
+    let starved = bytes / DEFAULT_BYTES > count.saturating_mul(2);
     if !(starved || count <= 2)
         || !context.matters(bytes)
-        || context.model.blocks.iter().any(|block| block.query.arranged)
+        || context.query.blocks.iter().any(|block| block.query.arranged)
     {
         return None;
     }
@@ -59,7 +52,7 @@ fn finding(context: &Context) -> Option<Finding> {
     let finding = Finding::new(if starved { Severity::Medium } else { Severity::Low }, bytes, message).on(index);
     Some(
         finding
-            .detail(format!("{key} is {}, so the count can't grow with the data.", settings.get(key)?))
+            .detail(format!("{key} is {}, so the count can't grow with the data.", settings.text(key)?))
             .fix(context.set(key, &default)),
     )
 }

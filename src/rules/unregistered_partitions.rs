@@ -1,4 +1,4 @@
-use super::{Context, Finding, Findings, Fix, Rule, Safety, Severity};
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::catalog::{Table, partition};
 use crate::evidence::Read;
 use crate::syntax::quote;
@@ -28,10 +28,8 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
     if missing.is_empty() {
         let message = format!("{name}: {} older than any registered partition", counted(&retired));
         let detail = format!("No query sees {}. They were probably dropped on purpose.", text::listed(&retired, 3));
-        let advice = Fix::advice(
-            "Archive or delete the folders, or MSCK REPAIR will bring their rows back",
-            Safety::Maintenance,
-        );
+        let advice =
+            Fix::maintenance("Archive or delete the folders, or MSCK REPAIR will bring their rows back", Vec::new());
         return Some(context.about(name, Severity::Low, 0, message).detail(detail).fix(advice));
     }
     let message = format!("{name}: {} not in the metastore", counted(&missing));

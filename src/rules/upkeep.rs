@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{Context, Fix, Safety, swap};
-use crate::catalog::{Column, Storage, Table, partition};
+use super::{Context, Fix, swap};
+use crate::catalog::{Column, Format, Storage, Table, partition};
 use crate::evidence::Read;
 use crate::syntax::quote;
 
@@ -21,7 +21,11 @@ pub fn target(table: &Table, partition: Option<&str>) -> String {
 }
 
 fn for_columns(columns: &[&Column]) -> String {
-    let names = columns.iter().filter(|column| !column.is_complex()).map(|column| quote::name(&column.name)).join(", ");
+    let names = columns
+        .iter()
+        .filter(|column| !column.data_type.is_complex())
+        .map(|column| quote::name(&column.name))
+        .join(", ");
     if names.is_empty() { names } else { format!(" FOR COLUMNS {names}") }
 }
 
@@ -39,7 +43,7 @@ impl<'a> Context<'a> {
             }
             true => due.iter().map(|name| target(table, Some(name))).collect(),
         };
-        let columns = for_columns(&self.columns_read(table));
+        let columns = for_columns(&self.case.columns_read(table));
         // Before Hive 3, FOR COLUMNS leaves the row count alone.
         let basic = self.case.major_version().is_some_and(|major| major < 3).then_some("");
         let kinds: Vec<&str> = basic.into_iter().chain([columns.as_str()]).dedup().collect();
@@ -59,13 +63,13 @@ impl<'a> Context<'a> {
         format!(
             "ANALYZE TABLE {}{spec} COMPUTE STATISTICS{};",
             target(table, None),
-            for_columns(&self.columns_read(table))
+            for_columns(&self.case.columns_read(table))
         )
     }
 }
 
 fn leave_to_the_load(title: String, obstacle: &str) -> Fix {
-    Fix::advice(title, Safety::Maintenance).note(format!("{obstacle} Do it in the job or engine that writes them."))
+    Fix::maintenance(title, Vec::new()).note(format!("{obstacle} Do it in the job or engine that writes them."))
 }
 
 pub fn compact(table: &Table, partitions: &[Option<&str>]) -> Fix {
@@ -88,7 +92,7 @@ pub fn merge_files(context: &Context, table: &Table, partitions: &[Option<&str>]
     let concatenates = context.case.major_version() >= Some(3)
         && !table.is_external()
         && table.buckets.is_none()
-        && matches!(table.format(), "ORC" | "RCFile")
+        && matches!(table.format(), Format::Orc | Format::RcFile)
         && table.rewrite_obstacle().is_none()
         && partitions.iter().all(follows);
     if concatenates {

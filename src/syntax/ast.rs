@@ -1,6 +1,7 @@
 //! The tree of a query. Every span is exact, so that edits can rest on it. Names are lower case.
 
 use super::Span;
+use super::types::Type;
 
 /// A SELECT, or a statement that writes the rows of one or more.
 #[derive(Debug, Clone)]
@@ -47,12 +48,26 @@ pub struct Query {
     pub with: Option<With>,
     /// More than one under UNION, INTERSECT or EXCEPT.
     pub terms: Vec<Term>,
-    /// Whether every set operator, if any, is UNION ALL.
-    pub only_union_all: bool,
+    /// One between each two terms. They apply from left to right.
+    pub set_operators: Vec<SetOperator>,
     pub order_by: Option<Clause>,
     /// DISTRIBUTE BY, SORT BY or CLUSTER BY.
     pub arranged: bool,
     pub limit: Option<Span>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct SetOperator {
+    pub kind: SetKind,
+    /// Duplicates stay.
+    pub all: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SetKind {
+    Union,
+    Intersect,
+    Except,
 }
 
 /// A keyword and its list, such as `ORDER BY a, b DESC`.
@@ -156,7 +171,9 @@ pub enum Kind {
         distinct: bool,
         window: Option<Box<Window>>,
     },
-    Cast(String),
+    /// A field of a struct that no plain name leads to, as in `a[0].x`.
+    Field(String),
+    Cast(Type),
     /// One argument, or a tuple.
     Brackets,
     /// `in`, `not in`, `exists`, or `scalar`; the tested value is the argument.
@@ -171,50 +188,7 @@ pub struct Window {
     pub qualified: bool,
 }
 
-const AGGREGATES: [&str; 30] = [
-    "count",
-    "sum",
-    "avg",
-    "min",
-    "max",
-    "collect_list",
-    "collect_set",
-    "variance",
-    "var_pop",
-    "var_samp",
-    "std",
-    "stddev",
-    "stddev_pop",
-    "stddev_samp",
-    "covar_pop",
-    "covar_samp",
-    "corr",
-    "percentile",
-    "percentile_approx",
-    "percentile_cont",
-    "percentile_disc",
-    "histogram_numeric",
-    "ngrams",
-    "context_ngrams",
-    "approx_distinct",
-    "every",
-    "any",
-    "some",
-    "bool_and",
-    "bool_or",
-];
-/// Functions that can give two answers for one row.
-pub const RANDOM_FUNCTIONS: [&str; 7] =
-    ["rand", "uuid", "reflect", "reflect2", "java_method", "surrogate_key", "shuffle"];
-
 impl Expr {
-    pub fn operator(&self) -> Option<&str> {
-        match &self.kind {
-            Kind::Operator(operator) => Some(operator),
-            _ => None,
-        }
-    }
-
     pub fn function(&self) -> Option<&str> {
         match &self.kind {
             Kind::Call { name, .. } => Some(name),
@@ -222,140 +196,23 @@ impl Expr {
         }
     }
 
-    /// The last part of a plain name.
+    /// The last part of a plain name, which may stand in brackets.
     pub fn column(&self) -> Option<&str> {
-        match &self.unwrapped().kind {
-            Kind::Name(parts) => parts.last().map(|(name, _)| name.as_str()),
-            _ => None,
-        }
-    }
-
-    pub fn window(&self) -> Option<&Window> {
-        match &self.kind {
-            Kind::Call { window, .. } => window.as_deref(),
-            _ => None,
-        }
-    }
-
-    /// Without brackets around the whole.
-    pub fn unwrapped(&self) -> &Expr {
         match (&self.kind, self.args.as_slice()) {
-            (Kind::Brackets, [inner]) => inner.unwrapped(),
-            _ => self,
+            (Kind::Name(parts), _) => parts.last().map(|(name, _)| name.as_str()),
+            (Kind::Brackets, [inner]) => inner.column(),
+            _ => None,
         }
     }
 
-    /// The operands of nested `and` or `or`; otherwise the expression itself.
-    pub fn split(&self, operator: &str) -> Vec<&Expr> {
-        match self.unwrapped() {
-            inner if inner.operator() == Some(operator) => {
-                inner.args.iter().flat_map(|arg| arg.split(operator)).collect()
-            }
-            _ => vec![self],
-        }
-    }
-
-    /// This expression and all within it, in the order written. Subqueries are not entered.
+    /// This expression and its arguments, and theirs, in the order written.
     pub fn walk(&self) -> impl Iterator<Item = &Expr> {
         let mut pending = vec![self];
         std::iter::from_fn(move || {
             let expr = pending.pop()?;
-            let window =
-                expr.window().into_iter().flat_map(|window| window.partition_by.iter().chain(&window.order_by));
-            pending.extend(expr.args.iter().chain(window).rev());
+            pending.extend(expr.args.iter().rev());
             Some(expr)
         })
-    }
-
-    pub fn is_aggregate(&self) -> bool {
-        self.window().is_none()
-            && self.function().is_some_and(|name| AGGREGATES.contains(&name) || name.starts_with("regr_"))
-    }
-
-    /// `count(DISTINCT a)` and its like.
-    pub fn is_distinct(&self) -> bool {
-        self.is_aggregate() && matches!(self.kind, Kind::Call { distinct: true, .. })
-    }
-
-    /// Whether its value follows from one input row alone.
-    pub fn is_row_local(&self) -> bool {
-        let random = |expr: &Expr| expr.function().is_some_and(|name| RANDOM_FUNCTIONS.contains(&name));
-        !self.walk().any(|expr| {
-            expr.is_aggregate()
-                || expr.window().is_some()
-                || random(expr)
-                || matches!(expr.kind, Kind::Subquery(..) | Kind::Star(_))
-        })
-    }
-
-    /// Whether it has one value for the whole query.
-    pub fn is_constant(&self) -> bool {
-        self.is_row_local() && !self.walk().any(|expr| matches!(expr.kind, Kind::Name(_)))
-    }
-
-    /// Whether a predicate is known never to hold for a row whose columns are all NULL.
-    pub fn rejects_null(&self) -> bool {
-        let expr = self.unwrapped();
-        match expr.operator() {
-            Some("and") => expr.args.iter().any(Expr::rejects_null),
-            Some("or") => expr.args.iter().all(Expr::rejects_null),
-            Some("is not null" | "is true" | "is false" | "in" | "not in" | "between" | "not between") => {
-                expr.args[0].passes_null()
-            }
-            _ => expr.passes_null(),
-        }
-    }
-
-    /// Whether its value is known to be NULL when its columns are.
-    pub fn passes_null(&self) -> bool {
-        const STRICT_OPERATORS: [&str; 17] = [
-            "=",
-            "<>",
-            "<",
-            "<=",
-            ">",
-            ">=",
-            "+",
-            "-",
-            "*",
-            "/",
-            "%",
-            "||",
-            "not",
-            "like",
-            "not like",
-            "rlike",
-            "not rlike",
-        ];
-        const STRICT_FUNCTIONS: [&str; 18] = [
-            "to_date",
-            "date",
-            "year",
-            "month",
-            "day",
-            "substr",
-            "substring",
-            "upper",
-            "lower",
-            "trim",
-            "length",
-            "abs",
-            "date_add",
-            "date_sub",
-            "datediff",
-            "date_format",
-            "round",
-            "concat",
-        ];
-        let strict = match &self.kind {
-            Kind::Name(_) => return true,
-            Kind::Brackets => self.args.len() == 1,
-            Kind::Cast(_) => true,
-            Kind::Operator(operator) => STRICT_OPERATORS.contains(&operator.as_str()),
-            Kind::Call { name, .. } => STRICT_FUNCTIONS.contains(&name.as_str()),
-            _ => false,
-        };
-        strict && self.args.iter().any(Expr::passes_null)
     }
 }
 
@@ -364,41 +221,8 @@ impl Select {
         self.from.as_ref().map_or(&[], |from| &from.sources)
     }
 
-    /// The item that `ORDER BY 1` and its like mean.
-    pub fn item_at(&self, position: &str) -> Option<&Item> {
-        self.items.get(position.parse::<usize>().ok()?.checked_sub(1)?)
-    }
-
     pub fn group_keys(&self) -> &[Expr] {
         self.group_by.as_ref().map_or(&[], |clause| &clause.exprs)
-    }
-
-    /// The parts of WHERE that must all hold.
-    pub fn conjuncts(&self) -> Vec<&Expr> {
-        self.filter.iter().flat_map(|filter| filter.split("and")).collect()
-    }
-
-    /// Every expression of this SELECT, and all within them.
-    pub fn exprs(&self) -> impl Iterator<Item = &Expr> {
-        let from = self.sources().iter().flat_map(|source| match &source.relation {
-            Relation::LateralView { call, .. } => Some(call),
-            _ => source.on.as_ref(),
-        });
-        let items = self.items.iter().map(|item| &item.expr);
-        items
-            .chain(from)
-            .chain(&self.filter)
-            .chain(self.group_keys())
-            .chain(&self.having)
-            .chain(&self.qualify)
-            .flat_map(Expr::walk)
-    }
-}
-
-impl Source {
-    /// The parts of ON that must all hold.
-    pub fn conjuncts(&self) -> Vec<&Expr> {
-        self.on.iter().flat_map(|on| on.split("and")).collect()
     }
 }
 

@@ -8,6 +8,7 @@ pub mod parse;
 pub mod quote;
 pub mod script;
 pub mod token;
+pub mod types;
 pub mod variables;
 
 use serde::{Deserialize, Serialize};

@@ -1,6 +1,7 @@
 //! Names and values, written so that Hive reads them as nothing else.
 
 use super::token::{Kind, is_word, tokens};
+use super::types::Type;
 use crate::text;
 
 /// Words that Hive, in some version, does not take as a bare name.
@@ -65,15 +66,11 @@ pub fn printable_script(script: &str) -> String {
 }
 
 /// A value that Hive printed, as a literal of its type.
-pub fn literal(value: &str, data_type: &str) -> String {
-    let base = data_type.split('(').next().unwrap_or_default();
-    match base {
-        "tinyint" | "smallint" | "int" | "bigint" if value.parse::<i64>().is_ok() => value.to_owned(),
-        "string" | "varchar" | "char" => string(value),
-        _ if data_type.chars().all(|c| is_word(c) || "(), ".contains(c)) && !base.is_empty() => {
-            format!("CAST({} AS {data_type})", string(value))
-        }
-        _ => string(value),
+pub fn literal(value: &str, data_type: &Type) -> String {
+    match data_type {
+        _ if data_type.is_integer() && value.parse::<i64>().is_ok() => value.to_owned(),
+        _ if data_type.is_text() || data_type.is_complex() || *data_type == Type::Unknown => string(value),
+        _ => format!("CAST({} AS {})", string(value), data_type.declaration()),
     }
 }
 
@@ -124,8 +121,8 @@ mod tests {
 
     #[test]
     fn a_value_of_a_number_column_is_quoted_unless_it_is_a_number() {
-        assert_eq!(literal("-7", "bigint"), "-7");
-        assert_eq!(literal("1 OR 1", "int"), "CAST('1 OR 1' AS int)");
+        assert_eq!(literal("-7", &Type::BigInt), "-7");
+        assert_eq!(literal("1 OR 1", &Type::Int), "CAST('1 OR 1' AS int)");
     }
 
     proptest::proptest! {

@@ -14,7 +14,8 @@ use crate::evidence::probe::{Coverage, SizedProbe};
 use crate::hive::is_fatal;
 use crate::proof::contrast;
 use crate::report;
-use crate::rules::{Finding, Fix, Safety};
+use crate::rewrite::{Fix, Safety};
+use crate::rules::Finding;
 
 impl App {
     pub fn preview_fix(&mut self, index: usize) -> Result<()> {
@@ -27,7 +28,7 @@ impl App {
             _ if self.target.is_none() => {
                 Some("A fix is compiled by the server before it is applied, so this needs a connection. Y copies it.")
             }
-            _ if fix.script.is_none() && read_only => {
+            _ if fix.script().is_none() && read_only => {
                 Some("This connection is read-only. Y copies the statements for the table's owner.")
             }
             _ => None,
@@ -36,7 +37,7 @@ impl App {
             return self.show(page(vec![(obstacle.to_owned(), Role::Medium)]));
         }
         ensure!(self.is_planned(), "the edited text is not planned yet; F5 plans it");
-        if fix.script.is_none() {
+        if fix.script().is_none() {
             self.runnable_case()?;
             let question =
                 "This changes the table for all its users, and can't be undone. y runs exactly these statements.";
@@ -45,7 +46,7 @@ impl App {
             );
         }
         let Some(probe) = fix.pending_probe().cloned() else {
-            let scope = if fix.safety == Safety::ChangesRows { Scope::Consent } else { Scope::Confirm };
+            let scope = if fix.safety() == Safety::ChangesRows { Scope::Consent } else { Scope::Confirm };
             return self.show(page(Vec::new()).on_yes(scope, move |app| app.apply(fix)));
         };
         self.runnable_case()?;
@@ -87,7 +88,7 @@ impl App {
             let (at, index) =
                 place.context("the data refutes the fix's condition: it would change the rows, so it is withdrawn")?;
             let now = app.analysis.findings[at].fixes[index].clone();
-            if now.script == fix.script {
+            if now.script() == fix.script() {
                 return app.apply(now);
             }
             app.positions[Pane::Findings as usize] = at;
@@ -97,7 +98,7 @@ impl App {
     }
 
     fn apply(&mut self, fix: Fix) -> Result<()> {
-        let (before, script) = (self.case()?, fix.script.clone().unwrap_or_default());
+        let (before, script) = (self.case()?, fix.script().map(str::to_owned).unwrap_or_default());
         let query = before.query;
         self.start(
             LaneId::Metadata,
@@ -125,7 +126,7 @@ impl App {
     }
 
     fn maintain(&mut self, fix: Fix) -> Result<()> {
-        let (before, statements) = (self.case()?, fix.statements.clone());
+        let (before, statements) = (self.case()?, fix.statements().to_vec());
         self.start(
             LaneId::Runs,
             fix.title.clone(),
@@ -156,7 +157,7 @@ impl App {
             .filter(|figure| figure.before != figure.after && figure.after != "-");
         let changes =
             changed.take(2).map(|figure| format!("{} {} → {}", figure.name, figure.before, figure.after)).join("; ");
-        let next = if fix.script.is_some() { "v proves it, u undoes it" } else { "c compares" };
+        let next = if fix.script().is_some() { "v proves it, u undoes it" } else { "c compares" };
         self.say(format!("Applied: {}. {next}.", if changes.is_empty() { &fix.title } else { &changes }));
         self.adopt(&fix.title, true, after);
     }
@@ -179,12 +180,12 @@ fn preview(finding: &Finding, index: usize, case: &Case) -> impl FnOnce(Lines) -
         .extend(finding.load_job.iter().map(|job| (format!("\nFor the job that loads the table:\n{job}"), Role::Dim)));
     move |question| {
         let mut page = Page::prose(
-            format!("Fix {} of {count}: {}", index + 1, fix.safety.name()),
+            format!("Fix {} of {count}: {}", index + 1, fix.safety().name()),
             [opening, question, closing].concat(),
         );
         page.index = index;
         page.scopes.extend((count > 1).then_some(Scope::Fix));
-        page.payload = fix.script.clone().or((!fix.is_advice()).then(|| fix.statements_script()));
+        page.payload = fix.script().map(str::to_owned).or((!fix.is_advice()).then(|| fix.statements_script()));
         page
     }
 }

@@ -111,7 +111,7 @@ fn only_rows_that_tie_may_come_in_another_order() {
 fn what_proves_nothing_is_unknown() {
     let hive = hive();
     hive.sql(
-        "CREATE TABLE stage STORED AS ORC AS SELECT k FROM dim; CREATE VIEW dice AS SELECT k, rand() AS r FROM dim",
+        "CREATE TABLE stage STORED AS ORC AS SELECT k FROM dim; CREATE VIEW lottery AS SELECT k, rand() AS r FROM dim",
     );
     let staged = "INSERT OVERWRITE TABLE stage SELECT k + 1000 FROM dim;\nSELECT k FROM stage WHERE";
     let random =
@@ -126,7 +126,7 @@ fn what_proves_nothing_is_unknown() {
             "no row matched",
         ),
         (&format!("{staged} k < 1500"), &format!("{staged} k < 1600"), "t.stage, which line 1 changes"),
-        ("SELECT k FROM dice WHERE r >= 0", "SELECT k FROM dim", "rand()"),
+        ("SELECT k FROM lottery WHERE r >= 0", "SELECT k FROM dim", "rand()"),
         (coin, "SELECT k FROM dim", "rand()"),
         ("SELECT k FROM dim LIMIT 5", "SELECT k FROM dim LIMIT 5", "LIMIT"),
         (random, random, "two runs of one query"),

@@ -107,7 +107,7 @@ fn a_colleague_follows_live_and_then_carries_on() {
     assert!(!case.contains("hunter2") && case.contains("looks right"));
     let mut second = Terminal::start(dir.path(), &["open", "-u", &hive.url, "-n", "second", "query.case.json"], &[]);
     second.see("revision 2 of 2").press("h").see("first (revision 2").press("q").see("f fix");
-    second.press("v").see("it took").press("\r").see("same rows (1)");
+    second.press("v").see("and took").press("\r").see("same rows (1)");
 }
 
 #[test]

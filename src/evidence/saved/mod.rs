@@ -74,10 +74,8 @@ fn reads_of(plan: &Plan, tables: &[Table]) -> BTreeMap<String, Vec<String>> {
     reads.values_mut().for_each(|partitions| partition::sort(partitions));
     for table in tables.iter().filter(|table| !table.columns.is_empty()) {
         let bare = table.name.rsplit('.').next();
-        let scanned = plan
-            .operators
-            .iter()
-            .any(|scan| scan.table().map_or(scan.text("alias") == bare, |name| name == table.name));
+        let scanned =
+            plan.operators.iter().any(|scan| scan.table().map_or(scan.alias() == bare, |name| name == table.name));
         if (scanned && !table.is_partitioned())
             || (plan.operators.is_empty() && table.is_partitioned() != table.partitions.is_empty())
         {

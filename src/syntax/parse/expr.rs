@@ -4,6 +4,7 @@ use super::{Parsed, Parser};
 use crate::syntax::ast::{Expr, Kind, Window};
 use crate::syntax::quote::unquote;
 use crate::syntax::token::Kind as TokenKind;
+use crate::syntax::types::Type;
 
 /// From loosest to tightest.
 const ARITHMETIC: [&[&str]; 6] = [&["|"], &["&"], &["||"], &["+", "-"], &["*", "/", "%", "div"], &["^"]];
@@ -128,8 +129,8 @@ impl Parser<'_> {
                 self.expect("]")?;
                 self.operation(start, "[]", vec![expr, index])
             } else if self.eat(".") {
-                self.name()?;
-                self.operation(start, ".", vec![expr])
+                let field = Kind::Field(self.name()?);
+                self.node(start, field, vec![expr])
             } else {
                 return Ok(expr);
             };
@@ -218,7 +219,11 @@ impl Parser<'_> {
             return self.bracketed(|p| {
                 let value = p.expr()?;
                 p.expect("as")?;
-                let data_type = p.name()?;
+                let first = p.next;
+                p.name()?;
+                p.skip_until(&["format"]);
+                let data_type =
+                    Type::parse(&p.tokens[first..p.next].iter().map(|token| token.text).collect::<Vec<_>>().join(" "));
                 p.skip_until(&[]);
                 Ok((Kind::Cast(data_type), vec![value]))
             });

@@ -89,7 +89,7 @@ impl Parser<'_> {
         Ok(Source { span: self.since(start), relation_span, relation, alias, join, on: None, using: Vec::new() })
     }
 
-    fn lateral_view(&mut self, start: usize) -> Parsed<Source> {
+    pub(super) fn lateral_view(&mut self, start: usize) -> Parsed<Source> {
         self.eat("outer");
         let call = self.expr()?;
         let alias = self.name()?;

@@ -8,7 +8,7 @@ mod statement;
 mod tests;
 
 use super::Span;
-use super::ast::{Expr, Tree};
+use super::ast::{Expr, Source, Tree};
 use super::token::{Kind, Token, significant};
 
 /// Brackets, subqueries and chained operators. Hive's own parser overflows near here.
@@ -26,6 +26,19 @@ pub fn statement(text: &str) -> Parsed<Tree> {
 
 pub fn expression(text: &str) -> Parsed<Expr> {
     Parser::whole(text, Parser::expr)
+}
+
+/// Every LATERAL VIEW of a statement, also where the rest of it can't be followed.
+pub fn lateral_views(text: &str) -> Vec<Source> {
+    let all = |parser: &mut Parser| {
+        let mut found = Vec::new();
+        while !parser.at_end() {
+            let start = parser.start();
+            if parser.eat("lateral view") { found.extend(parser.lateral_view(start)) } else { _ = parser.take() }
+        }
+        Ok(found)
+    };
+    Parser::whole(text, all).unwrap_or_default()
 }
 
 /// Words that end an expression or a table, and so are no bare alias.

@@ -1,7 +1,7 @@
 //! Queries, set operations and the clauses of a SELECT.
 
 use super::{Parsed, Parser};
-use crate::syntax::ast::{Clause, Cte, Expr, From, Item, Query, Select, Term, With};
+use crate::syntax::ast::{Clause, Cte, Expr, From, Item, Query, Select, SetKind, SetOperator, Term, With};
 
 const AFTER_ITEMS: [&str; 12] = [
     "from",
@@ -28,9 +28,14 @@ impl Parser<'_> {
         let start = self.start();
         let with = self.with()?;
         let mut terms = vec![self.term(from)?];
-        let mut only_union_all = true;
+        let mut set_operators = Vec::new();
         while let Some(operator) = self.eat_any(&["union", "intersect", "except", "minus"]) {
-            only_union_all &= (operator, self.eat_any(&["all", "distinct"])) == ("union", Some("all"));
+            let kind = match operator {
+                "union" => SetKind::Union,
+                "intersect" => SetKind::Intersect,
+                _ => SetKind::Except,
+            };
+            set_operators.push(SetOperator { kind, all: self.eat_any(&["all", "distinct"]) == Some("all") });
             terms.push(self.term(None)?);
         }
         let order_by = self.clause("order by")?;
@@ -46,7 +51,7 @@ impl Parser<'_> {
             }
             self.since(limit_start)
         });
-        Ok(Query { span: self.since(start), with, terms, only_union_all, order_by, arranged, limit })
+        Ok(Query { span: self.since(start), with, terms, set_operators, order_by, arranged, limit })
     }
 
     pub(super) fn with(&mut self) -> Parsed<Option<With>> {

@@ -1,15 +1,16 @@
 use super::{expression, statement};
 use crate::syntax::ast::Expr;
+use crate::syntax::ast::Kind;
 
 /// Brackets every operation, to show how it was grouped.
 fn grouped(text: &str) -> String {
     fn show(expr: &Expr, text: &str) -> String {
-        match expr.operator() {
-            Some(operator) => {
+        match &expr.kind {
+            Kind::Operator(operator) => {
                 let args: Vec<_> = expr.args.iter().map(|arg| show(arg, text)).collect();
                 format!("({operator}: {})", args.join(", "))
             }
-            None => expr.span.of(text).to_owned(),
+            _ => expr.span.of(text).to_owned(),
         }
     }
     show(&expression(text).unwrap(), text)

@@ -30,7 +30,8 @@ pub fn header(app: &App, width: usize) -> Line<'static> {
         .map(|case| case.server_version.clone())
         .filter(|version| !version.is_empty())
         .or(app.planning.server_version.clone());
-    let engine = case.and_then(|case| case.settings.engine()).map(|engine| format!(" · {engine}")).unwrap_or_default();
+    let engine =
+        case.and_then(|case| case.settings.engine()).map(|engine| format!(" · {}", engine.name())).unwrap_or_default();
     let server = version.map(|version| format!("  Hive {version}{engine}")).unwrap_or_default();
     let state = case.map(|case| match () {
         _ if case.script.is_empty() => "saved output".to_owned(),

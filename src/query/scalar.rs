@@ -1,0 +1,234 @@
+//! An expression whose names are resolved and whose type is known.
+
+use super::{ColumnId, Determinism, RelationId};
+use crate::syntax::token::squeeze;
+use crate::syntax::types::Type;
+use crate::syntax::{Span, quote};
+
+#[derive(Debug, Clone)]
+pub struct Scalar<'a> {
+    pub op: Op<'a>,
+    /// In the order in which they are written.
+    pub args: Vec<Scalar<'a>>,
+    pub data_type: Type,
+    pub nullable: bool,
+    pub determinism: Determinism,
+    /// Its place in `text`, which is the statement or a view's definition.
+    pub span: Span,
+    pub(super) text: &'a str,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Op<'a> {
+    /// With the name by which it is read here.
+    Column(ColumnId, String),
+    /// A field of its argument, which is a struct.
+    Field(String),
+    /// A string, or a DATE or TIMESTAMP literal.
+    Text(&'a str),
+    Number(&'a str),
+    Null,
+    /// By its lower-case spelling: `and`, `=`, `not in`, `between`, `is not null`, `case`, `[]`.
+    Operator(&'a str),
+    Function(&'a str),
+    Aggregate {
+        function: &'a str,
+        distinct: bool,
+    },
+    /// The arguments are the function's own, then the keys of PARTITION BY, then those of ORDER BY.
+    Window {
+        function: &'a str,
+        partition_keys: usize,
+        order_keys: usize,
+        has_frame: bool,
+    },
+    /// To the scalar's own type.
+    Cast,
+    /// Around one argument, or a tuple.
+    Brackets,
+    /// A column of a subquery, replaced by the expression that computes it.
+    Inlined,
+    /// `in`, `not in`, `exists` or `scalar`. The tested value is the argument.
+    Subquery(&'static str, RelationId),
+    /// A `*`, with the alias before it.
+    Star(Option<&'a str>),
+    /// A name that we could not resolve.
+    Opaque,
+}
+
+impl<'a> Scalar<'a> {
+    pub fn operator(&self) -> Option<&'a str> {
+        if let Op::Operator(operator) = self.op { Some(operator) } else { None }
+    }
+
+    /// The name of the function, aggregate or window function that it calls.
+    pub fn function(&self) -> Option<&'a str> {
+        match self.op {
+            Op::Function(function) | Op::Aggregate { function, .. } | Op::Window { function, .. } => Some(function),
+            _ => None,
+        }
+    }
+
+    /// The column that it is, if it is no more than that.
+    pub fn column(&self) -> Option<ColumnId> {
+        if let Op::Column(id, _) = self.unwrapped().op { Some(id) } else { None }
+    }
+
+    /// The name of the column or field that it is. A select item without an alias goes by it.
+    pub fn name(&self) -> Option<&str> {
+        match &self.unwrapped().op {
+            Op::Column(_, name) | Op::Field(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    /// The value of a string or number literal.
+    pub fn literal(&self) -> Option<&'a str> {
+        if let Op::Text(value) | Op::Number(value) = self.op { Some(value) } else { None }
+    }
+
+    /// Without brackets around the whole.
+    pub fn unwrapped(&self) -> &Scalar<'a> {
+        match (&self.op, self.args.as_slice()) {
+            (Op::Brackets | Op::Inlined, [inner]) => inner.unwrapped(),
+            _ => self,
+        }
+    }
+
+    /// The operands of nested `and` or `or`, or else the expression itself.
+    pub fn split(&self, operator: &str) -> Vec<&Scalar<'a>> {
+        match self.unwrapped() {
+            inner if inner.operator() == Some(operator) => {
+                inner.args.iter().flat_map(|arg| arg.split(operator)).collect()
+            }
+            _ => vec![self],
+        }
+    }
+
+    /// This expression and all within it, in the order written. Subqueries are not entered.
+    pub fn walk(&self) -> impl Iterator<Item = &Scalar<'a>> {
+        let mut pending = vec![self];
+        std::iter::from_fn(move || {
+            let scalar = pending.pop()?;
+            pending.extend(scalar.args.iter().rev());
+            Some(scalar)
+        })
+    }
+
+    /// Each reading of a column within it.
+    pub fn columns(&self) -> impl Iterator<Item = &Scalar<'a>> {
+        self.walk().filter(|inner| matches!(inner.op, Op::Column(..)))
+    }
+
+    pub fn is_aggregate(&self) -> bool {
+        matches!(self.op, Op::Aggregate { .. })
+    }
+
+    /// Whether it is `count(DISTINCT a)` or its like.
+    pub fn is_distinct(&self) -> bool {
+        matches!(self.op, Op::Aggregate { distinct: true, .. })
+    }
+
+    pub fn is_window(&self) -> bool {
+        matches!(self.op, Op::Window { .. })
+    }
+
+    pub fn has_subquery(&self) -> bool {
+        self.walk().any(|inner| matches!(inner.op, Op::Subquery(..)))
+    }
+
+    /// Whether its value follows from one input row alone.
+    pub fn is_row_local(&self) -> bool {
+        let needs_more = |inner: &Scalar| {
+            matches!(inner.op, Op::Aggregate { .. } | Op::Window { .. } | Op::Subquery(..) | Op::Star(_) | Op::Opaque)
+        };
+        self.determinism != Determinism::Random && !self.walk().any(needs_more)
+    }
+
+    /// Whether it has one value for the whole query.
+    pub fn is_constant(&self) -> bool {
+        self.is_row_local() && self.columns().next().is_none()
+    }
+
+    /// Whether two expressions compute the same, however their names are qualified and their words are spaced.
+    pub fn is_same_as(&self, other: &Scalar) -> bool {
+        let (ours, theirs) = (self.unwrapped(), other.unwrapped());
+        let same_args =
+            || ours.args.len() == theirs.args.len() && ours.args.iter().zip(&theirs.args).all(|(a, b)| a.is_same_as(b));
+        match (&ours.op, &theirs.op) {
+            (Op::Column(ours, _), Op::Column(theirs, _)) => ours == theirs,
+            (Op::Opaque, _) => false,
+            // The tree leaves out some words of a call, such as the unit of `extract` or an interval.
+            _ => ours.op == theirs.op && same_args() && ours.own_words() == theirs.own_words(),
+        }
+    }
+
+    /// Its text without that of its arguments.
+    fn own_words(&self) -> String {
+        crate::syntax::token::spelled(&self.printed(&|_| " ? ".to_owned()))
+    }
+
+    /// Whether a predicate is known never to hold for a row whose columns are all NULL.
+    pub fn rejects_null(&self) -> bool {
+        self.rejects_null_in(&|_| true)
+    }
+
+    /// Whether a predicate is known never to hold for a row in which some columns are NULL.
+    pub fn rejects_null_in(&self, is_null: &impl Fn(ColumnId) -> bool) -> bool {
+        let predicate = self.unwrapped();
+        match predicate.operator() {
+            Some("and") => predicate.args.iter().any(|arg| arg.rejects_null_in(is_null)),
+            Some("or") => predicate.args.iter().all(|arg| arg.rejects_null_in(is_null)),
+            Some("is not null" | "is true" | "is false" | "in" | "not in" | "between" | "not between") => {
+                predicate.args[0].passes_null(is_null)
+            }
+            _ => predicate.passes_null(is_null),
+        }
+    }
+
+    /// Whether its value is known to be NULL when some columns are.
+    fn passes_null(&self, is_null: &impl Fn(ColumnId) -> bool) -> bool {
+        const STRICT_OPERATORS: &str = "= <> < <= > >= + - * / % || not like rlike";
+        const STRICT_FUNCTIONS: &str = "to_date date year month day substr substring upper lower trim length abs \
+            date_add date_sub datediff date_format round concat";
+        let is_among = |list: &str, name: &str| list.split(' ').any(|listed| listed == name);
+        let is_strict = match self.op {
+            Op::Column(id, _) => return is_null(id),
+            Op::Brackets | Op::Inlined => self.args.len() == 1,
+            Op::Cast | Op::Field(_) | Op::Operator("not like" | "not rlike") => true,
+            Op::Operator(operator) => is_among(STRICT_OPERATORS, operator),
+            Op::Function(function) => is_among(STRICT_FUNCTIONS, function),
+            _ => false,
+        };
+        is_strict && self.args.iter().any(|arg| arg.passes_null(is_null))
+    }
+
+    /// Its text in the statement or view, with comments blanked and variables replaced.
+    pub fn text(&self) -> &'a str {
+        self.span.of(self.text)
+    }
+
+    /// The expression on one line, over bare column names.
+    pub fn sql(&self) -> String {
+        squeeze(&self.unqualified())
+    }
+
+    fn unqualified(&self) -> String {
+        match (&self.op, self.args.as_slice()) {
+            (Op::Column(_, name), _) => quote::name(name),
+            (Op::Inlined, [value]) if value.literal().is_some() => value.unqualified(),
+            (Op::Inlined, [value]) => format!("({})", value.unqualified()),
+            _ => self.printed(&Scalar::unqualified),
+        }
+    }
+
+    fn printed(&self, argument: &dyn Fn(&Scalar<'a>) -> String) -> String {
+        let (mut printed, mut copied) = (String::new(), self.span.start);
+        for arg in &self.args {
+            printed += Span::new(copied, arg.span.start).of(self.text);
+            printed += &argument(arg);
+            copied = arg.span.end;
+        }
+        printed + Span::new(copied, self.span.end).of(self.text)
+    }
+}

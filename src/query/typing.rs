@@ -1,0 +1,312 @@
+//! The types that Hive gives to expressions. Where we do not know a function, its type is `Unknown`.
+
+use super::{Op, Query, Scalar};
+use crate::syntax::token::significant;
+use crate::syntax::types::Type;
+
+const MAX_DIGITS: u32 = 38;
+/// A decimal that has to give up digits keeps at least this many after the point.
+const KEPT_SCALE: u32 = 6;
+
+/// The functions whose type does not depend on their arguments.
+const FIXED_TYPES: [(Type, &str); 9] = [
+    (Type::Boolean, "true false isnull isnotnull array_contains every any some bool_and bool_or in_file"),
+    (
+        Type::Int,
+        "rank dense_rank row_number ntile year quarter month day dayofmonth dayofweek weekofyear hour minute second extract \
+         datediff length char_length character_length octet_length instr locate find_in_set ascii size hash murmur_hash \
+         levenshtein field",
+    ),
+    (Type::BigInt, "count unix_timestamp to_unix_timestamp crc32 factorial grouping approx_distinct"),
+    (
+        Type::Double,
+        "rand exp ln log log2 log10 pow power sqrt cbrt sin cos tan asin acos atan degrees radians e pi months_between \
+         variance var_pop var_samp std stddev stddev_pop stddev_samp covar_pop covar_samp corr percent_rank cume_dist",
+    ),
+    (
+        Type::String,
+        "substr substring substring_index trim ltrim rtrim lpad rpad concat_ws regexp_replace regexp_extract replace \
+         translate repeat reverse space initcap get_json_object parse_url date_format from_unixtime add_months last_day \
+         next_day md5 sha1 sha2 hex bin conv base64 decode format_number printf soundex uuid reflect java_method \
+         current_user current_database",
+    ),
+    (Type::Date, "current_date to_date date date_add date_sub"),
+    (Type::Timestamp, "current_timestamp from_utc_timestamp to_utc_timestamp"),
+    (Type::Binary, "unhex unbase64 encode binary"),
+    (Type::Void, "assert_true"),
+];
+
+pub(super) fn of_scalar(scalar: &Scalar, query: &Query) -> Type {
+    let first = || scalar.args.first().map(|arg| arg.data_type.clone()).unwrap_or_default();
+    match &scalar.op {
+        Op::Null => Type::Void,
+        Op::Number(digits) => of_number(digits),
+        Op::Text(_) => match significant(scalar.text()).next() {
+            Some(word) if word.is("date") => Type::Date,
+            Some(word) if word.is("timestamp") => Type::Timestamp,
+            _ => Type::String,
+        },
+        Op::Brackets if scalar.args.len() == 1 => first(),
+        Op::Field(name) => match first() {
+            Type::Struct(fields) => {
+                fields.into_iter().find(|(own, _)| own.eq_ignore_ascii_case(name)).unwrap_or_default().1
+            }
+            _ => Type::Unknown,
+        },
+        Op::Operator(operator) => of_operator(operator, scalar),
+        Op::Subquery("scalar", relation) => query
+            .relation(*relation)
+            .columns
+            .first()
+            .map(|&column| query.column(column).data_type.clone())
+            .unwrap_or_default(),
+        Op::Subquery(..) => Type::Boolean,
+        Op::Window { function, partition_keys, order_keys, .. } => {
+            of_call(function, &scalar.args[..scalar.args.len() - partition_keys - order_keys])
+        }
+        Op::Function(function) | Op::Aggregate { function, .. } => of_call(function, &scalar.args),
+        _ => Type::Unknown,
+    }
+}
+
+fn of_number(written: &str) -> Type {
+    let written = written.to_uppercase();
+    let digits = written.trim_end_matches(char::is_alphabetic);
+    match &written[digits.len()..] {
+        "Y" => Type::TinyInt,
+        "S" => Type::SmallInt,
+        "L" => Type::BigInt,
+        "F" => Type::Float,
+        "D" => Type::Double,
+        "" if digits.parse::<i32>().is_ok() => Type::Int,
+        "" if digits.parse::<i64>().is_ok() => Type::BigInt,
+        _ if digits.contains('E') => Type::Double,
+        _ => exact_decimal(digits),
+    }
+}
+
+/// The smallest decimal that holds a number. Zeros at the end of its fraction do not count.
+fn exact_decimal(digits: &str) -> Type {
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let (whole, scale) = (whole.trim_start_matches('0').len() as u32, fraction.trim_end_matches('0').len() as u32);
+    if whole + scale > MAX_DIGITS { Type::Double } else { Type::Decimal((whole + scale).max(1), scale) }
+}
+
+fn of_operator(operator: &str, scalar: &Scalar) -> Type {
+    let types = || scalar.args.iter().map(|arg| &arg.data_type);
+    match (operator, scalar.args.as_slice()) {
+        ("-" | "+" | "~", [only]) if only.data_type.is_text() => Type::Double,
+        ("-" | "+" | "~", [only]) => only.data_type.clone(),
+        ("+" | "-" | "*" | "/" | "%", [left, right]) => arithmetic(operator, left, right),
+        ("div", _) => Type::BigInt,
+        ("&" | "|" | "^", _) => common(types()),
+        ("||", _) => concatenated(&scalar.args),
+        ("case", _) => common(case_results(scalar).map(|result| &result.data_type)),
+        ("[]", [container, _]) => match &container.data_type {
+            Type::Array(value) | Type::Map(_, value) => (**value).clone(),
+            _ => Type::Unknown,
+        },
+        ("interval", _) => {
+            match significant(scalar.text()).any(|word| word.is_any(&["year", "years", "month", "months"])) {
+                true => Type::IntervalYearMonth,
+                false => Type::IntervalDayTime,
+            }
+        }
+        _ => Type::Boolean,
+    }
+}
+
+/// The arms of a CASE, without the value that a simple one tests: WHEN and THEN in turn, and perhaps an ELSE.
+fn case_arms<'b, 'a>(case: &'b Scalar<'a>) -> &'b [Scalar<'a>] {
+    let is_searched = significant(case.text()).nth(1).is_some_and(|word| word.is("when"));
+    case.args.get(usize::from(!is_searched)..).unwrap_or_default()
+}
+
+fn case_results<'b, 'a>(case: &'b Scalar<'a>) -> impl Iterator<Item = &'b Scalar<'a>> {
+    case_arms(case).chunks(2).filter_map(<[_]>::last)
+}
+
+/// The digits before and after the point that an exact number can have.
+fn digits(data_type: &Type) -> Option<(u32, u32)> {
+    match *data_type {
+        Type::Decimal(precision, scale) if precision <= MAX_DIGITS => Some((precision.checked_sub(scale)?, scale)),
+        Type::TinyInt => Some((3, 0)),
+        Type::SmallInt => Some((5, 0)),
+        Type::Int => Some((10, 0)),
+        Type::BigInt => Some((19, 0)),
+        _ => None,
+    }
+}
+
+/// Past 38 digits, Hive gives up those after the point first.
+fn decimal(whole: u32, scale: u32) -> Type {
+    match whole + scale {
+        precision @ ..=MAX_DIGITS => Type::Decimal(precision, scale),
+        _ => Type::Decimal(MAX_DIGITS, MAX_DIGITS.saturating_sub(whole).max(scale.min(KEPT_SCALE))),
+    }
+}
+
+fn arithmetic(operator: &str, left: &Scalar, right: &Scalar) -> Type {
+    let is_interval = |data_type: &Type| matches!(data_type, Type::IntervalYearMonth | Type::IntervalDayTime);
+    match (&left.data_type, &right.data_type) {
+        (Type::Date, Type::IntervalYearMonth) | (Type::IntervalYearMonth, Type::Date) => Type::Date,
+        (Type::Date | Type::Timestamp, Type::Date | Type::Timestamp) => Type::IntervalDayTime,
+        (a, b) if is_interval(a) && a == b => a.clone(),
+        (Type::Date | Type::Timestamp, interval) | (interval, Type::Date | Type::Timestamp)
+            if is_interval(interval) =>
+        {
+            Type::Timestamp
+        }
+        (a, b) if a.is_integer() && b.is_integer() && operator == "/" => Type::Double,
+        (a @ Type::Decimal(..), b) | (a, b @ Type::Decimal(..)) if digits(a).is_some() && digits(b).is_some() => {
+            // A whole number that is written out takes only the digits that it has.
+            let [left, right] = [left, right].map(|operand| match operand.unwrapped().op {
+                Op::Number(written) if operand.data_type == Type::Int => digits(&exact_decimal(written)),
+                _ => digits(&operand.data_type),
+            });
+            left.zip(right).map_or(Type::Unknown, |(left, right)| decimal_arithmetic(operator, left, right))
+        }
+        (a, b) if a.is_integer() && b.is_integer() => common([a, b].into_iter()),
+        (Type::Float, other) | (other, Type::Float)
+            if operator != "/" && (digits(other).is_some() || *other == Type::Float) =>
+        {
+            Type::Float
+        }
+        (a, b) if [a, b].iter().all(|own| digits(own).is_some() || own.is_floating() || own.is_text()) => Type::Double,
+        _ => Type::Unknown,
+    }
+}
+
+fn decimal_arithmetic(operator: &str, (whole1, scale1): (u32, u32), (whole2, scale2): (u32, u32)) -> Type {
+    match operator {
+        "*" => decimal(whole1 + whole2 + 1, scale1 + scale2),
+        "/" => decimal(whole1 + scale2, KEPT_SCALE.max(scale1 + whole2 + scale2 + 1)),
+        "%" => decimal(whole1.min(whole2), scale1.max(scale2)),
+        _ => decimal(whole1.max(whole2) + 1, scale1.max(scale2)),
+    }
+}
+
+/// The type that holds the values of all, as for the branches of a CASE or a UNION.
+pub(super) fn common<'t>(types: impl Iterator<Item = &'t Type>) -> Type {
+    const WIDENING: [Type; 6] = [Type::TinyInt, Type::SmallInt, Type::Int, Type::BigInt, Type::Float, Type::Double];
+    let rank = |data_type: &Type| WIDENING.iter().position(|own| own == data_type);
+    types.fold(Type::Void, |ours, theirs| match (&ours, theirs) {
+        (Type::Void, other) | (other, Type::Void) => other.clone(),
+        (a, b) if a == b => ours.clone(),
+        (Type::Unknown, _) | (_, Type::Unknown) => Type::Unknown,
+        (Type::Char(a), Type::Char(b)) => Type::Char(*a.max(b)),
+        (Type::Char(a) | Type::Varchar(a), Type::Char(b) | Type::Varchar(b)) => Type::Varchar(*a.max(b)),
+        (Type::String, other) | (other, Type::String) if !other.is_complex() => Type::String,
+        (Type::Date, Type::Timestamp) | (Type::Timestamp, Type::Date) => Type::Timestamp,
+        (a, b) if let Some((a, b)) = rank(a).zip(rank(b)) => WIDENING[a.max(b)].clone(),
+        (Type::Decimal(..), float) | (float, Type::Decimal(..)) if float.is_floating() => float.clone(),
+        (a, b) => digits(a).zip(digits(b)).map_or(Type::Unknown, |(a, b)| {
+            let whole = a.0.max(b.0);
+            let scale = a.1.max(b.1).min(MAX_DIGITS - whole);
+            Type::Decimal(whole + scale, scale)
+        }),
+    })
+}
+
+fn concatenated(args: &[Scalar]) -> Type {
+    let length =
+        |arg: &Scalar| if let Type::Char(length) | Type::Varchar(length) = arg.data_type { Some(length) } else { None };
+    match args.iter().try_fold(0u32, |sum, arg| sum.checked_add(length(arg)?)) {
+        _ if args.iter().all(|arg| arg.data_type == Type::Binary) => Type::Binary,
+        Some(length @ ..=255) if args.iter().all(|arg| matches!(arg.data_type, Type::Char(_))) => Type::Char(length),
+        Some(length @ ..=65_535) => Type::Varchar(length),
+        _ => Type::String,
+    }
+}
+
+fn of_call(function: &str, args: &[Scalar]) -> Type {
+    let types = || args.iter().map(|arg| &arg.data_type);
+    let first = types().next().cloned().unwrap_or_default();
+    let is_number = digits(&first).is_some() || first.is_floating() || first.is_text();
+    match (function, &first) {
+        ("min" | "max" | "first_value" | "last_value" | "lag" | "lead" | "nullif" | "sort_array", _) => first,
+        ("coalesce" | "nvl" | "greatest" | "least" | "pmod", _) => common(types()),
+        ("if", _) => common(types().skip(1)),
+        ("concat", _) => concatenated(args),
+        ("upper" | "lower" | "ucase" | "lcase", Type::Char(_) | Type::Varchar(_)) => first,
+        ("upper" | "lower" | "ucase" | "lcase", _) => Type::String,
+        ("sum" | "avg" | "round" | "bround" | "floor" | "ceil" | "ceiling" | "abs", Type::Decimal(..)) => {
+            digits(&first).and_then(|digits| of_decimal_call(function, digits, args.get(1))).unwrap_or_default()
+        }
+        ("sum", _) if first.is_integer() => Type::BigInt,
+        ("floor" | "ceil" | "ceiling", _) if is_number => Type::BigInt,
+        ("abs", Type::TinyInt | Type::SmallInt) => Type::Int,
+        ("round" | "bround" | "abs", _) if first.is_integer() => first,
+        ("round" | "bround", Type::Float) => first,
+        ("sum" | "avg" | "round" | "bround" | "abs", _) if is_number => Type::Double,
+        ("collect_list" | "collect_set", _) => Type::Array(first.into()),
+        ("array", _) if !args.is_empty() => Type::Array(common(types()).into()),
+        ("split", _) => Type::Array(Type::String.into()),
+        ("map", _) if !args.is_empty() => {
+            Type::Map(common(types().step_by(2)).into(), common(types().skip(1).step_by(2)).into())
+        }
+        ("str_to_map", _) => Type::Map(Type::String.into(), Type::String.into()),
+        ("map_keys", Type::Map(element, _)) | ("map_values", Type::Map(_, element)) => Type::Array(element.clone()),
+        ("named_struct", _) => {
+            let field = |pair: &[Scalar]| Some((pair[0].literal()?.to_lowercase(), pair.get(1)?.data_type.clone()));
+            args.chunks(2).map(field).collect::<Option<_>>().map_or(Type::Unknown, Type::Struct)
+        }
+        _ => {
+            FIXED_TYPES
+                .into_iter()
+                .find(|(_, names)| names.split(' ').any(|name| name == function))
+                .unwrap_or_default()
+                .0
+        }
+    }
+}
+
+fn of_decimal_call(function: &str, (whole, scale): (u32, u32), second: Option<&Scalar>) -> Option<Type> {
+    let capped = |whole: u32, scale: u32| Type::Decimal((whole + scale).min(MAX_DIGITS), scale);
+    Some(match function {
+        "sum" => capped(whole + 10, scale),
+        "avg" => capped(whole, (scale + 4).min(MAX_DIGITS - whole)),
+        "round" | "bround" => {
+            let kept: u32 =
+                second.map_or(Some(0), |digits| digits.literal()?.parse().ok().filter(|&kept| kept <= MAX_DIGITS))?;
+            // Rounding up can add a digit.
+            capped(whole + u32::from(kept < scale), kept)
+        }
+        "abs" => capped(whole, scale),
+        _ => capped(whole + 1, 0),
+    })
+}
+
+/// The types of the columns that the function of a LATERAL VIEW gives, as far as we know them.
+pub(super) fn of_table_function(call: &Scalar) -> Vec<Type> {
+    match (call.function(), call.args.first().map(|arg| arg.data_type.clone())) {
+        (Some("explode"), Some(Type::Array(element))) => vec![*element],
+        (Some("explode"), Some(Type::Map(key, value))) => vec![*key, *value],
+        (Some("posexplode"), Some(Type::Array(element))) => vec![Type::Int, *element],
+        (Some("inline"), Some(Type::Array(element))) => match *element {
+            Type::Struct(fields) => fields.into_iter().map(|(_, data_type)| data_type).collect(),
+            _ => Vec::new(),
+        },
+        (Some("json_tuple" | "parse_url_tuple"), _) => vec![Type::String; call.args.len().saturating_sub(1)],
+        _ => Vec::new(),
+    }
+}
+
+/// Hive gives NULL for much that others refuse, such as a division by zero or a cast that fails. So few things can't be NULL.
+pub(super) fn is_nullable(scalar: &Scalar) -> bool {
+    let any = |args: &[Scalar]| args.iter().any(|arg| arg.nullable);
+    match scalar.op {
+        Op::Text(_) | Op::Number(_) | Op::Subquery("exists", _) | Op::Operator("<=>") => false,
+        Op::Operator(test) if test.starts_with("is ") => false,
+        Op::Aggregate { function: "count", .. }
+        | Op::Function("true" | "false" | "current_date" | "current_timestamp") => false,
+        Op::Window { function: "count" | "rank" | "dense_rank" | "row_number", .. } => false,
+        Op::Brackets | Op::Operator("and" | "or" | "not") => any(&scalar.args),
+        Op::Operator("+" | "-" | "*") if scalar.data_type.is_integer() => any(&scalar.args),
+        // A value that has to be converted to the common type may not fit it.
+        Op::Function("coalesce" | "nvl") => {
+            scalar.args.iter().all(|arg| arg.nullable) || !(scalar.data_type.is_integer() || scalar.data_type.is_text())
+        }
+        _ => true,
+    }
+}

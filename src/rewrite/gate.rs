@@ -1,0 +1,158 @@
+//! The one place where a fix gets its safety. A `Fix` can't be built anywhere else.
+
+use serde::Serialize;
+
+use super::{Assumption, Candidate, Edits, Subject};
+use crate::evidence::probe::{Coverage, Probe};
+use crate::syntax::edit;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Safety {
+    SameRows,
+    Conditional,
+    ChangesRows,
+    Maintenance,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Fix {
+    pub title: String,
+    safety: Safety,
+    /// The id of the rewrite that made it. Advice and maintenance have none.
+    pub rewrite: Option<&'static str>,
+    /// The whole script after an edit. Advice and maintenance have none.
+    script: Option<String>,
+    /// What maintenance runs.
+    statements: Vec<String>,
+    pub condition: Option<Condition>,
+    /// How the rows change, or why this is only advice.
+    pub note: Option<String>,
+    /// It takes a decision that is a person's, so `tune` leaves it alone.
+    pub manual: bool,
+}
+
+/// The fact of the data on which a conditional fix rests.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Condition {
+    pub fact: String,
+    pub probe: Probe,
+    /// The rows on which the fact was seen to hold. It is `None` until the probe has run.
+    pub held_on: Option<Coverage>,
+}
+
+/// A change is as safe as the boldest thing that it assumes.
+fn safety_of(assumes: &[Assumption]) -> Safety {
+    let of_one = |assumption: &Assumption| match assumption {
+        Assumption::Guard(_) => Safety::SameRows,
+        Assumption::Fact(_) | Assumption::Untested => Safety::Conditional,
+        Assumption::Intent => Safety::ChangesRows,
+    };
+    assumes.iter().map(of_one).max().unwrap_or(Safety::SameRows)
+}
+
+impl Subject<'_> {
+    /// Turns a candidate into a fix. Where a guard fails, or an edit would cut a variable's value, that is only advice.
+    pub fn offer(&self, candidate: Candidate) -> Fix {
+        let Candidate { id, title, edits, assumes, mut note, manual, .. } = candidate;
+        let mut script = match edits {
+            Edits::OfStatement(edits) => self.edited(edits),
+            Edits::OfScript(edits) => edit::apply(&self.case.script, &edits),
+            Edits::None => None,
+        };
+        let (safety, mut condition) = (safety_of(&assumes), None);
+        for assumption in assumes {
+            match assumption {
+                Assumption::Guard(guard) if !guard.holds && script.take().is_some() => {
+                    note = Some(format!("There is no edit, because {}.", guard.otherwise));
+                }
+                Assumption::Fact(fact) => condition = Some(fact),
+                _ => {}
+            }
+        }
+        Fix { title, safety, rewrite: Some(id), script, statements: Vec::new(), condition, note, manual }
+    }
+}
+
+impl Fix {
+    /// A change that the user would have to make.
+    pub fn advice(title: impl Into<String>, assumes: &[Assumption]) -> Fix {
+        Fix { safety: safety_of(assumes), ..Fix::maintenance(title, Vec::new()) }
+    }
+
+    /// Statements against a table. With none, it is advice about the table.
+    pub fn maintenance(title: impl Into<String>, statements: Vec<String>) -> Fix {
+        let (rewrite, script, condition, note, manual) = Default::default();
+        Fix { title: title.into(), safety: Safety::Maintenance, rewrite, script, statements, condition, note, manual }
+    }
+
+    pub fn safety(&self) -> Safety {
+        self.safety
+    }
+
+    pub fn script(&self) -> Option<&str> {
+        self.script.as_deref()
+    }
+
+    pub fn statements(&self) -> &[String] {
+        &self.statements
+    }
+
+    /// Takes the edit away, and leaves the advice.
+    pub fn withdraw(&mut self, reason: String) {
+        (self.script, self.note) = (None, Some(reason));
+    }
+
+    pub fn note(self, note: impl Into<String>) -> Fix {
+        Fix { note: Some(note.into()), ..self }
+    }
+
+    pub fn manual(self) -> Fix {
+        Fix { manual: true, ..self }
+    }
+
+    /// `Fix (same-rows): …`
+    pub fn describe(&self) -> String {
+        format!("{} ({}): {}", if self.is_advice() { "Advice" } else { "Fix" }, self.safety.name(), self.title)
+    }
+
+    pub fn is_advice(&self) -> bool {
+        self.script.is_none() && self.statements.is_empty()
+    }
+
+    /// The probe that has to run before this fix can be trusted.
+    pub fn pending_probe(&self) -> Option<&Probe> {
+        self.condition.as_ref().filter(|condition| condition.held_on.is_none()).map(|condition| &condition.probe)
+    }
+
+    pub fn statements_script(&self) -> String {
+        self.statements.iter().map(|statement| format!("{statement};\n")).collect()
+    }
+
+    /// Its condition and its note, as sentences.
+    pub fn caveats(&self) -> Vec<String> {
+        self.condition.iter().map(Condition::describe).chain(self.note.clone()).collect()
+    }
+}
+
+impl Safety {
+    pub fn name(self) -> &'static str {
+        match self {
+            Safety::SameRows => "same-rows",
+            Safety::Conditional => "conditional",
+            Safety::ChangesRows => "changes-rows",
+            Safety::Maintenance => "maintenance",
+        }
+    }
+}
+
+impl Condition {
+    pub fn describe(&self) -> String {
+        let state = match &self.held_on {
+            None => "Not tested yet.".to_owned(),
+            Some(Coverage::Complete) => "That holds for every row now in the table.".to_owned(),
+            Some(coverage) => format!("That holds on {}, which does not prove it.", coverage.describe()),
+        };
+        format!("The rows stay the same if {}. {state}", self.fact)
+    }
+}

@@ -1,0 +1,50 @@
+//! The questions that rewrites ask of the algebra. Each fails unless the answer is known to be yes.
+
+use crate::query::{ColumnId, Determinism, Query, RelationId, Scalar};
+use crate::syntax::types::Type;
+
+/// A sum has ten more digits than its terms, and a decimal has at most 38.
+const MOST_SUMMED_DIGITS: u32 = 28;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Guard {
+    pub holds: bool,
+    /// What is wrong if it does not hold. It ends a sentence that the user reads.
+    pub otherwise: &'static str,
+}
+
+/// No two rows of the relation agree in these columns. With no columns, it has at most one row.
+pub fn unique(query: &Query, relation: RelationId, columns: &[ColumnId]) -> Guard {
+    Guard { holds: query.is_unique(relation, columns), otherwise: "the rows are not known to be unique" }
+}
+
+/// The value is never NULL in the place where it is read.
+pub fn not_null(value: &Scalar) -> Guard {
+    Guard { holds: !value.nullable, otherwise: "a value may be NULL" }
+}
+
+/// Computing the relation twice gives the same rows, and so does evaluating these expressions over it.
+pub fn deterministic<'s, 'a: 's>(
+    query: &Query,
+    relation: RelationId,
+    values: impl IntoIterator<Item = &'s Scalar<'a>>,
+) -> Guard {
+    let worst = values.into_iter().map(|value| value.determinism).fold(query.relation(relation).determinism, Ord::max);
+    Guard { holds: worst == Determinism::Certain, otherwise: "a part of the query may give other rows each time" }
+}
+
+/// Each of these aggregate or window calls gives the same value however Hive computes it, but for the rounding of floats.
+///
+/// Some of Hive's ways to compute `avg` of a bigint take a bigint sum, which wraps around past 9.2e18. A sum of wide
+/// decimals overflows to NULL, which a second stage would skip.
+pub fn exact_arithmetic<'s, 'a: 's>(calls: impl IntoIterator<Item = &'s Scalar<'a>>) -> Guard {
+    let may_overflow = |call: &Scalar| match (call.function(), call.args.first().map(|arg| &arg.data_type)) {
+        (Some("avg"), Some(Type::BigInt | Type::Unknown)) => true,
+        (Some("sum"), Some(Type::Decimal(digits, _))) => *digits > MOST_SUMMED_DIGITS,
+        _ => false,
+    };
+    Guard {
+        holds: !calls.into_iter().any(may_overflow),
+        otherwise: "a sum could overflow in one form and not in the other",
+    }
+}

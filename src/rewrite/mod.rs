@@ -1,0 +1,153 @@
+//! Changes to a query, as values. No IO.
+//!
+//! A rewrite looks at the algebra and gives a `Candidate` for every place where it applies: some edits, and what they
+//! assume. It does not say how safe they are. The `gate` alone decides that, from the assumptions.
+//! `docs/architecture.md` walks through adding one.
+
+mod gate;
+pub mod guards;
+mod subject;
+#[cfg(test)]
+mod tests;
+pub mod time_range;
+
+// The registry: a file that is listed here, and submits its `REWRITE`, is found.
+pub mod add_limit;
+pub mod bracket_or;
+pub mod cast_join_key;
+pub mod distinct_in_two_stages;
+pub mod distribute_by;
+pub mod filter_into_on;
+pub mod literal_bounds;
+pub mod newest_partition;
+pub mod not_exists;
+pub mod or_join_to_union;
+pub mod partition_bounds;
+pub mod respell_date;
+pub mod salt_join;
+pub mod settings;
+pub mod sort_by;
+pub mod window_to_join;
+
+pub use gate::{Condition, Fix, Safety};
+use guards::Guard;
+use itertools::Itertools;
+pub use subject::Subject;
+
+use crate::evidence::Severity;
+use crate::syntax::Span;
+use crate::syntax::edit::Edit;
+
+pub struct Rewrite {
+    pub id: &'static str,
+    /// Gives a candidate for every place where the rewrite applies.
+    pub find: fn(&Subject) -> Vec<Candidate>,
+    /// With a page, each candidate is a finding of its own, under the rewrite's id. Without one, a rule offers it where
+    /// the evidence calls for it.
+    pub page: Option<Page>,
+}
+
+/// What `hivetune rules` says of a finding.
+pub struct Page {
+    pub severity: Severity,
+    pub summary: &'static str,
+    pub why: &'static str,
+    pub seen: &'static str,
+    pub safe: &'static str,
+}
+
+inventory::collect!(&'static Rewrite);
+
+pub fn all() -> impl Iterator<Item = &'static Rewrite> {
+    inventory::iter::<&Rewrite>.into_iter().copied().sorted_by_key(|rewrite| rewrite.id)
+}
+
+#[derive(Debug, Clone)]
+pub struct Candidate {
+    pub id: &'static str,
+    /// What it does, as an instruction: `Use NOT EXISTS`.
+    pub title: String,
+    pub edits: Edits,
+    /// With none, the rows are the same for any data.
+    pub assumes: Vec<Assumption>,
+    /// How the rows change, or what else the user should know.
+    pub note: Option<String>,
+    /// It takes a decision that is a person's, such as to spend memory, so `tune` leaves it alone.
+    pub manual: bool,
+    /// A rewrite with a page says here what it has found.
+    pub reason: Option<Reason>,
+}
+
+#[derive(Debug, Clone)]
+pub enum Edits {
+    /// Their spans are those of the statement, as the algebra has them.
+    OfStatement(Vec<Edit>),
+    /// Their spans are those of the whole script.
+    OfScript(Vec<Edit>),
+    /// The change can't be made mechanically here, and so is advice.
+    None,
+}
+
+#[derive(Debug, Clone)]
+pub enum Assumption {
+    /// Something that has to follow from the query itself. If it does not, the edits are not offered.
+    Guard(Guard),
+    /// A fact of the data, which a probe tests.
+    Fact(Condition),
+    /// A fact of the data for which we have no probe.
+    Untested,
+    /// The author meant other rows than the query gives.
+    Intent,
+}
+
+#[derive(Debug, Clone)]
+pub struct Reason {
+    /// One line that says what is wrong, and where.
+    pub message: String,
+    pub detail: String,
+    /// In the statement.
+    pub span: Option<Span>,
+}
+
+impl Candidate {
+    pub fn new(rewrite: &Rewrite, title: impl Into<String>, edits: Option<Vec<Edit>>) -> Candidate {
+        let edits = edits.map_or(Edits::None, Edits::OfStatement);
+        Candidate {
+            id: rewrite.id,
+            title: title.into(),
+            edits,
+            assumes: Vec::new(),
+            note: None,
+            manual: false,
+            reason: None,
+        }
+    }
+
+    pub fn assuming(mut self, assumption: impl Into<Assumption>) -> Candidate {
+        self.assumes.push(assumption.into());
+        self
+    }
+
+    /// The author is taken to mean other rows, and the note says which.
+    pub fn changing_rows(self, how: impl Into<String>) -> Candidate {
+        self.assuming(Assumption::Intent).note(how)
+    }
+
+    pub fn note(self, note: impl Into<String>) -> Candidate {
+        Candidate { note: Some(note.into()), ..self }
+    }
+
+    pub fn manual(self) -> Candidate {
+        Candidate { manual: true, ..self }
+    }
+
+    pub fn because(self, message: impl Into<String>, detail: impl Into<String>, span: Option<Span>) -> Candidate {
+        Candidate { reason: Some(Reason { message: message.into(), detail: detail.into(), span }), ..self }
+    }
+}
+
+impl From<Guard> for Assumption {
+    fn from(guard: Guard) -> Assumption {
+        Assumption::Guard(guard)
+    }
+}

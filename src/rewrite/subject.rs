@@ -1,0 +1,148 @@
+//! What a rewrite works on: a case, with its statement bound.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use crate::catalog::calendar::Calendar;
+use crate::catalog::{Column, Table};
+use crate::evidence::Case;
+use crate::evidence::probe::{Probe, ProbeResult};
+use crate::query::reshape::{add_to_where, prefix, wrap_source};
+use crate::query::{Query, Scalar, Texts, Traced};
+use crate::syntax::Span;
+use crate::syntax::ast::Tree;
+use crate::syntax::edit::{self, Edit};
+use crate::syntax::script::{Script, Statement};
+use crate::syntax::token::{Kind, tokens};
+
+pub struct Subject<'a> {
+    pub case: &'a Case,
+    pub script: &'a Script,
+    /// `None` for a plan that came without its SQL.
+    pub statement: Option<&'a Statement>,
+    /// `None` where the parser could not follow.
+    pub tree: Option<&'a Tree>,
+    pub query: &'a Query<'a>,
+    /// By table. Finding one reads every partition's name, so it is done once.
+    pub calendars: HashMap<&'a str, Calendar<'a>>,
+    /// By scan: the parts of WHERE, ON or HAVING that mention its partition columns, each with its block.
+    partition_conditions: HashMap<usize, Vec<(usize, &'a Scalar<'a>)>>,
+    asked: RefCell<Vec<Probe>>,
+}
+
+impl<'a> Subject<'a> {
+    /// Binds a case's statement for as long as `work` takes.
+    pub fn with<T>(case: &Case, work: impl FnOnce(&Subject) -> T) -> T {
+        let script = case.parsed_script();
+        let statement = script.queries().nth(case.query);
+        let texts = Texts::new(statement.map_or("", |statement| &statement.sql.text), &case.tables);
+        let query = Query::new(&texts, &case.environment());
+        let mut subject = Subject {
+            case,
+            script: &script,
+            statement,
+            tree: texts.tree.as_ref(),
+            query: &query,
+            calendars: case
+                .tables
+                .iter()
+                .filter_map(|(name, table)| Some((name.as_str(), Calendar::of(table)?)))
+                .collect(),
+            partition_conditions: HashMap::new(),
+            asked: RefCell::default(),
+        };
+        subject.partition_conditions = subject.conditions_by_scan();
+        work(&subject)
+    }
+
+    /// The probe's result if it has run. Either way the engine learns that it is wanted.
+    pub fn ask(&self, probe: &Probe) -> Option<&'a ProbeResult> {
+        self.asked.borrow_mut().push(probe.clone());
+        self.case.answer_to(probe)
+    }
+
+    pub fn take_asked(&self) -> Vec<Probe> {
+        self.asked.take()
+    }
+
+    pub fn table_of(&self, scan: usize) -> Option<&'a Table> {
+        self.case.tables.get(&self.query.scans[scan].table)
+    }
+
+    /// The SQL of the filters that a scan's rows have to pass, for a probe that should see the same rows.
+    pub fn filters_as_sql(&self, scan: usize) -> Vec<String> {
+        self.query.filters_on(scan).iter().map(|filter| filter.sql.clone()).unique().collect()
+    }
+
+    /// The scan and the table's column that an expression of a block is, unchanged.
+    pub fn base_column(&self, block: usize, value: &Scalar<'a>) -> Option<(usize, &'a Column)> {
+        let traced = self.query.trace(block, value.unwrapped()).into_iter().exactly_one().ok()?;
+        let name = traced.value.name().filter(|_| !traced.path.partial && traced.value.column().is_some())?;
+        Some((traced.scan, self.table_of(traced.scan)?.column(name)?))
+    }
+
+    /// Whether an expression over a scan reads one of its partition columns.
+    pub fn reads_partition_column(&self, traced: &Traced) -> bool {
+        let mut names = traced.value.columns().filter_map(Scalar::name);
+        self.table_of(traced.scan).is_some_and(|table| names.any(|name| table.is_partition_column(name)))
+    }
+
+    /// The scans whose partition columns an expression of a block mentions.
+    fn scans_mentioned(&self, block: usize, value: &Scalar<'a>) -> Vec<usize> {
+        let traced = value.columns().flat_map(|column| self.query.trace(block, column));
+        traced.filter(|traced| self.reads_partition_column(traced)).map(|traced| traced.scan).unique().collect()
+    }
+
+    pub fn mentions_partition(&self, block: usize, value: &Scalar<'a>, scan: usize) -> bool {
+        self.scans_mentioned(block, value).contains(&scan)
+    }
+
+    pub fn partition_conditions(&self, scan: usize) -> &[(usize, &'a Scalar<'a>)] {
+        self.partition_conditions.get(&scan).map_or(&[], Vec::as_slice)
+    }
+
+    fn conditions_by_scan(&self) -> HashMap<usize, Vec<(usize, &'a Scalar<'a>)>> {
+        let all = self.query.blocks.iter().enumerate().flat_map(|(index, block)| {
+            let on = (0..block.inputs.len()).flat_map(|source| block.conjuncts_of_join(source));
+            block.conjuncts().into_iter().chain(on).chain(&block.having).map(move |conjunct| (index, conjunct))
+        });
+        let by_scan = |(block, conjunct)| {
+            self.scans_mentioned(block, conjunct).into_iter().map(move |scan| (scan, (block, conjunct)))
+        };
+        all.flat_map(by_scan).into_group_map()
+    }
+
+    /// A span of the statement as the user wrote it, with its comments and variables. Copy text from here into an edit.
+    pub fn written(&self, span: Span) -> Option<&'a str> {
+        Some(self.statement?.sql.to_script(span)?.of(&self.case.script))
+    }
+
+    /// The script after edits whose spans are the statement's. `None` if one would cut a variable's value.
+    pub fn edited(&self, edits: impl IntoIterator<Item = Edit>) -> Option<String> {
+        let sql = &self.statement?.sql;
+        let in_script = edits.into_iter().map(|edit| {
+            let span = sql.to_script(edit.span)?;
+            // The statement's text has blanks for comments, so an edit may cover one unawares.
+            let lost = tokens(span.of(&self.case.script))
+                .filter(|token| token.kind == Kind::Comment && !edit.text.contains(token.text));
+            let kept: String = lost
+                .map(|comment| format!(" {}{}", comment.text, if comment.text.starts_with("--") { "\n" } else { " " }))
+                .collect();
+            Some(Edit::replace(span, kept + &edit.text))
+        });
+        edit::apply(&self.case.script, &in_script.collect::<Option<Vec<_>>>()?)
+    }
+
+    /// Makes a scan skip the rows that fail some conditions. `conditions` is given the prefix for the scan's columns.
+    pub fn restrict_scan(&self, scan: usize, conditions: impl Fn(&str) -> Vec<String>) -> Option<Vec<Edit>> {
+        let scan = &self.query.scans[scan];
+        let block = Some(&self.query.blocks[scan.block]).filter(|block| block.is_editable)?;
+        if !block.where_filters(scan.source) {
+            let filter = format!(" WHERE {})", conditions("").join(" AND "));
+            return Some(wrap_source(block, scan.source, "(SELECT * FROM ", &filter));
+        }
+        add_to_where(block, &conditions(&prefix(block, scan.source)))
+    }
+}
