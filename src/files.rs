@@ -102,3 +102,8 @@ pub fn scripts_in(path: &Path) -> Vec<Result<PathBuf>> {
         scripts
     }
 }
+
+/// Writes progress or an error to standard error. With nowhere to write it, the work still goes on.
+pub fn note(line: &str) {
+    let _ = writeln!(std::io::stderr(), "{}", crate::text::printable(line));
+}

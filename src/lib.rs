@@ -7,8 +7,11 @@ mod catalog;
 mod cli;
 mod config;
 mod debug_log;
+mod engine;
 mod evidence;
 mod files;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod hive;
 mod layout;
 mod plan;
@@ -18,32 +21,18 @@ mod report;
 mod rewrite;
 mod rules;
 mod sandbox;
+mod screens;
 mod secrets;
 mod share;
+mod stack;
 mod syntax;
 #[cfg(test)]
 mod testing;
 mod text;
 mod tui;
-mod tuner;
 
 use std::process::ExitCode;
-use std::thread;
-
-/// Parsers and tree walks recurse as deep as their stated limits. Untouched stack costs no memory.
-const STACK_BYTES: usize = 256 << 20;
 
 pub fn run() -> ExitCode {
-    with_large_stack(cli::run)
-}
-
-fn large_stack() -> thread::Builder {
-    thread::Builder::new().stack_size(STACK_BYTES)
-}
-
-fn with_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    thread::scope(|scope| {
-        let worker = large_stack().spawn_scoped(scope, work).expect("the system has a thread to spare");
-        worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-    })
+    stack::with_large(|| cli::run(&tui::Terminal))
 }

@@ -92,6 +92,17 @@ pub fn scale() {
         write_case(&path, query(lines));
         check(format!("{lines} lines of SQL"));
     }
+    for plans in [200, 2_000] {
+        fs::write(&path, (plan(10) + "\n").repeat(plans)).unwrap();
+        check(format!("{plans} plans in one file"));
+    }
+    for lines in [3_500, 35_000] {
+        write_case(
+            &path,
+            (0..lines).map(|line| format!("SET my.key{line}={line};\n")).collect::<String>() + &query(20),
+        );
+        check(format!("{lines} SET lines"));
+    }
 }
 
 fn until_changed(terminal: &mut Terminal, keys: &str) -> f64 {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use crate::engine::JdbcUrl;
 use anyhow::{Context, Result, bail};
-use hiveserver2_thrift::JdbcUrl;
 
 use crate::files;
 

@@ -7,16 +7,13 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::args::{Check, CheckFormat};
-use super::connection::Source;
-use super::{FAILURE, FINDINGS, cancel_on_signals, note, print, print_json};
+use super::{FAILURE, FINDINGS, execute, note, print, print_json};
 use crate::config::Config;
-use crate::evidence::Case;
-use crate::evidence::session::{EDITED, Session};
-use crate::hive::{Collector, Problem, is_fatal, measurable, run_cost, run_warning};
+use crate::engine::{self, Checked, Found};
+use crate::evidence::session::Session;
 use crate::report::document::{self, Style};
-use crate::report::{self, Checked, baseline};
-use crate::rules::{self, Analysis, Severity};
-use crate::syntax::script::Script;
+use crate::report::{self, baseline};
+use crate::rules::{self, Severity};
 
 pub async fn run(args: &Check, config: &Config) -> Result<u8> {
     args.saving.check()?;
@@ -74,13 +71,6 @@ fn saved_run(path: &Path, options: &rules::Options) -> Result<Value> {
     report.ok_or_else(|| anyhow!("{} is no saved run; make one with `hivetune check --format json`", path.display()))
 }
 
-#[derive(Default)]
-struct Found {
-    checked: Vec<Checked>,
-    session: Session,
-    errors: Vec<anyhow::Error>,
-}
-
 fn from_files(args: &Check, options: &rules::Options) -> Found {
     let mut found = Found::default();
     for path in &args.plan {
@@ -102,83 +92,7 @@ async fn from_server(args: &Check, config: &Config, options: &rules::Options) ->
         only.ensure_sql()?;
         sources.push(Ok(only));
     }
-    let mut collector = Collector::new(args.connection.target(&args.limits, config)?, cancel_on_signals()?);
-    collector.connect().await?;
-    let mut found = Found::default();
-    let work =
-        async |collector: &mut Collector, source: &Source, query| check(collector, source, query, args, options).await;
-    each_query(&mut collector, sources, work, &mut found.checked, &mut found.errors).await;
-    collector.close().await;
-    for Checked { source, case, .. } in &found.checked {
-        found.session.draft = case.script.clone();
-        found.session.add(source, EDITED, false, Case::clone(case));
-    }
-    Ok(found)
-}
-
-/// A bad file or query does not stop the rest. A lost server does.
-pub async fn each_query<T>(
-    collector: &mut Collector,
-    sources: Vec<Result<Source>>,
-    mut work: impl AsyncFnMut(&mut Collector, &Source, usize) -> Result<T>,
-    done: &mut Vec<T>,
-    errors: &mut Vec<anyhow::Error>,
-) {
-    let alone = sources.len() == 1;
-    for source in sources {
-        let Ok(source) =
-            source.and_then(|source| source.ensure_sql().map(|()| source)).map_err(|error| errors.push(error))
-        else {
-            continue;
-        };
-        let queries = Script::new(&source.text, collector.variables()).queries().count();
-        // Among many files, some hold only DDL.
-        errors.extend(
-            (queries == 0 && alone)
-                .then(|| anyhow!("{}: there is no query to plan; write a SELECT or an INSERT", source.name)),
-        );
-        for query in 0..queries {
-            match work(collector, &source, query).await {
-                Ok(outcome) => done.push(outcome),
-                Err(error) => {
-                    let fatal = is_fatal(&error);
-                    errors.push(Problem::in_source(error, &source.name, &source.text));
-                    if fatal {
-                        return;
-                    }
-                }
-            }
-        }
-    }
-}
-
-async fn check(
-    collector: &mut Collector,
-    source: &Source,
-    query: usize,
-    args: &Check,
-    options: &rules::Options,
-) -> Result<Checked> {
-    let mut case = collector.plan(&source.text, query).await?;
-    if let Some(method) = args.analyze_with.or(args.analyze.then(Default::default)) {
-        match measurable(&case) {
-            Err(reason) => case.gaps.push(reason.to_string()),
-            Ok(_) => {
-                note(&format!(
-                    "Running {} ({}). It reads:\n  {}",
-                    source.name,
-                    method.describe(),
-                    run_cost(&case).into_iter().chain(run_warning(&case, method)).join("\n  ")
-                ));
-                case.run = Some(collector.measure(&case, method, &mut drop).await?);
-            }
-        }
-    }
-    let mut analysis = if args.probe {
-        collector.probe_in_rounds(&mut case, options, args.saving.progress(), Analysis::pending_probes).await?
-    } else {
-        rules::analyse(&case, options)
-    };
-    collector.vet(&case, &mut analysis.findings).await?;
-    Ok(Checked { source: source.name.clone(), case: case.into(), analysis })
+    let measure = args.analyze_with.or(args.analyze.then(Default::default));
+    let check = engine::Check { sources, options: options.clone(), measure, probe: args.probe };
+    execute(check, args.connection.target(&args.limits, config)?, args.saving.export.redact).await
 }

@@ -1,15 +1,13 @@
 //! From flags and the configuration to a target and the scripts to work on.
 
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use hiveserver2_thrift::JdbcUrl;
 
 use super::args::{Connection, Input, Limits, Saving};
 use crate::config::Config;
+use crate::engine::{JdbcUrl, Source, Target};
 use crate::evidence::session::Session;
-use crate::hive::Target;
 use crate::syntax::classify::Class;
 use crate::syntax::script::Script;
 use crate::syntax::variables::Variables;
@@ -18,42 +16,10 @@ use crate::{files, rules, text};
 const DEFAULT_MAX_PROBE_BYTES: u64 = 10 << 30;
 const DEFAULT_MAX_FETCH_BYTES: u64 = 64 << 20;
 
-pub struct Source {
-    pub name: String,
-    pub path: Option<PathBuf>,
-    pub text: String,
-}
-
-impl Source {
-    pub fn read(path: &Path) -> Result<Source> {
-        Ok(Source {
-            name: path.display().to_string(),
-            path: Some(path.to_owned()).filter(|path| path.as_os_str() != "-"),
-            text: files::read_text(path)?,
-        })
-    }
-
-    /// Catches output that was given in place of a script.
-    pub fn ensure_sql(&self) -> Result<()> {
-        let is_output = Session::is_case_file(&self.text) || crate::evidence::saved::is_output(&self.text);
-        ensure!(
-            !is_output,
-            "{} is saved output, not SQL; read it with `hivetune open` or `hivetune check --plan`",
-            self.name
-        );
-        Ok(())
-    }
-}
-
 impl Saving {
     /// An error as it may be printed.
     pub fn shown(&self, error: anyhow::Error) -> anyhow::Error {
-        if self.export.redact { crate::hive::redacted(error) } else { error }
-    }
-
-    /// Prints a step of the work. Its words may quote the query.
-    pub fn progress(&self) -> fn(&str) {
-        if self.export.redact { |_| {} } else { super::note }
+        if self.export.redact { crate::engine::redacted(error) } else { error }
     }
 
     pub fn check(&self) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The commands: thin views of collect, rules and proof.
+//! The commands: each reads its arguments, gives the engine a command, and prints the result.
 
 mod args;
 mod beeline;
@@ -14,25 +14,28 @@ mod workbench;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use args::{Cli, Command};
 use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
 
 use crate::config::Config;
+use crate::engine::{self, CancellationToken, Event, Target};
+use crate::files::note;
 use crate::rules::Rule;
+use crate::screens::Screens;
 use crate::{report, text};
 
 const FINDINGS: u8 = 1;
 const FAILURE: u8 = 2;
 
-pub fn run() -> ExitCode {
+pub fn run(screens: &impl Screens) -> ExitCode {
     let cli = Cli::parse();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
-        let outcome = runtime.block_on(dispatch(cli));
+        let outcome = runtime.block_on(dispatch(cli, screens));
         // A name lookup may still be blocked.
         runtime.shutdown_background();
         outcome
@@ -43,12 +46,12 @@ pub fn run() -> ExitCode {
     }))
 }
 
-async fn dispatch(cli: Cli) -> Result<u8> {
+async fn dispatch(cli: Cli, screens: &impl Screens) -> Result<u8> {
     let config = Config::load()?;
     match cli.command {
-        None => workbench::edit(cli.workbench, &config).await,
-        Some(Command::Demo(args)) => workbench::demo(args, &config).await,
-        Some(Command::Open(args)) => workbench::open(args, &config).await,
+        None => workbench::edit(cli.workbench, &config, screens).await,
+        Some(Command::Demo(args)) => workbench::demo(args, &config, screens).await,
+        Some(Command::Open(args)) => workbench::open(args, &config, screens).await,
         Some(Command::Check(args)) => check::run(&args, &config).await.map_err(|error| args.saving.shown(error)),
         Some(Command::Tune(args)) => tune::run(&args, &config).await.map_err(|error| args.saving.shown(error)),
         Some(Command::Verify(args)) => verify::run(args, &config).await,
@@ -58,7 +61,7 @@ async fn dispatch(cli: Cli) -> Result<u8> {
             Ok(())
         }),
         Some(Command::Man) => generated(manual),
-        Some(Command::Top(args)) => top::run(args, &config).await,
+        Some(Command::Top(args)) => top::run(args, &config, screens).await,
         Some(Command::Sql(args)) => sql::run(args, &config).await,
         Some(Command::Sandbox(args)) => sandbox::run(args).await,
         Some(Command::Rules(args)) => print(&match args.name {
@@ -71,6 +74,15 @@ async fn dispatch(cli: Cli) -> Result<u8> {
         })
         .map(|()| 0),
     }
+}
+
+/// Runs a command until it ends or a signal cancels it. Its steps may quote the query, so `redact` keeps them back.
+async fn execute<C: engine::Command>(command: C, target: Arc<Target>, redact: bool) -> Result<C::Output> {
+    let listener = move |event| match event {
+        Event::Step(step) if !redact => note(&step),
+        _ => {}
+    };
+    engine::run(command, target, cancel_on_signals()?, listener).await
 }
 
 /// A token that Ctrl+C, SIGTERM and SIGHUP cancel, so that our statements end on the server before we do.
@@ -104,11 +116,6 @@ fn print_json(value: &serde_json::Value) -> Result<()> {
     let escape =
         |c: char| if text::is_unsafe(c) && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
     print(&(serde_json::to_string_pretty(value)?.chars().map(escape).collect::<String>() + "\n"))
-}
-
-/// Progress and errors. With nowhere to write them, the work still goes on.
-pub fn note(line: &str) {
-    let _ = writeln!(std::io::stderr(), "{}", text::printable(line));
 }
 
 fn generated(write: impl FnOnce(&mut Vec<u8>) -> std::io::Result<()>) -> Result<u8> {

@@ -1,24 +1,26 @@
 //! `hivetune table`
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::args::{self, Format, Input};
-use super::{FAILURE, FINDINGS, cancel_on_signals, check, note, print, print_json};
+use super::{FAILURE, FINDINGS, execute, note, print, print_json};
 use crate::config::Config;
-use crate::evidence::Case;
-use crate::hive::Collector;
-use crate::layout::{self, Layout, Workload};
-use crate::{files, report, rules};
+use crate::engine::{InspectTable, Inspection};
+use crate::{files, layout, report, rules};
 
 pub async fn run(args: args::Table, config: &Config) -> Result<u8> {
     let target = args.connection.target(&args.limits, config)?;
     args.output.as_deref().map_or(Ok(()), files::check_writable)?;
     let name = args.table.replace('`', "").to_lowercase();
     let name = if name.contains('.') { name } else { format!("{}.{name}", target.url.database.to_lowercase()) };
-    let mut collector = Collector::new(target, cancel_on_signals()?);
-    let gathered = gather(&mut collector, &name, &args).await;
-    collector.close().await;
-    let (survey, layout, errors) = gathered?;
+    let command = InspectTable {
+        name: name.clone(),
+        queries: (!args.queries.is_empty())
+            .then(|| Input { files: args.queries.clone(), ..Input::default() }.each_source()),
+        probe: !args.no_probe,
+        target_partition_bytes: args.target_partition_bytes.map_or(layout::DEFAULT_TARGET_BYTES, |size| size.0),
+    };
+    let Inspection { survey, layout, errors } = execute(command, target, false).await?;
     errors.iter().for_each(|error| note(&format!("hivetune: {error:#}")));
 
     let (table, findings) =
@@ -41,35 +43,4 @@ pub async fn run(args: args::Table, config: &Config) -> Result<u8> {
     } else {
         0
     })
-}
-
-async fn gather(
-    collector: &mut Collector,
-    name: &str,
-    args: &args::Table,
-) -> Result<(Case, Option<Layout>, Vec<anyhow::Error>)> {
-    let mut survey = collector.survey(name, &[]).await.with_context(|| format!("cannot describe {name}"))?;
-    if args.queries.is_empty() {
-        return Ok((survey, None, Vec::new()));
-    }
-    let (mut queries, mut errors) = (Vec::new(), Vec::new());
-    let sources = Input { files: args.queries.clone(), ..Input::default() }.each_source();
-    let plan = async |collector: &mut Collector, source: &super::connection::Source, query| {
-        Ok((source.name.clone(), collector.plan(&source.text, query).await?))
-    };
-    check::each_query(collector, sources, plan, &mut queries, &mut errors).await;
-
-    let filtered: Vec<String> = Workload::new(&survey, &survey.tables[name], &queries)
-        .subjects()
-        .into_iter()
-        .map(|subject| subject.column)
-        .collect();
-    survey = collector.survey(name, &filtered).await?;
-    let probes = Workload::new(&survey, &survey.tables[name], &queries).probes();
-    collector.probe_all(&mut survey, if args.no_probe { Vec::new() } else { probes }, note).await?;
-    let target_bytes = args.target_partition_bytes.map_or(layout::DEFAULT_TARGET_BYTES, |size| size.0);
-    let taken = collector.table_names(name.split('.').next().unwrap_or_default()).await?;
-    let layout = Workload::new(&survey, &survey.tables[name], &queries).layout(target_bytes, &taken);
-    let layout = layout.map_err(|error| errors.push(error)).ok();
-    Ok((survey, layout, errors))
 }

@@ -11,15 +11,23 @@ use crate::evidence::saved;
 use crate::evidence::session::Session;
 use crate::files;
 use crate::sandbox::{self, Sandbox, sample};
-use crate::tui::{self, Start, Theme};
+use crate::screens::{Screens, Start};
 
-pub fn start(theme: &Option<String>, limits: &Limits, saving: &Saving, config: &Config) -> Result<Start> {
-    tui::require_terminal()?;
+pub fn start(
+    theme: &Option<String>,
+    limits: &Limits,
+    saving: &Saving,
+    config: &Config,
+    screens: &impl Screens,
+) -> Result<Start> {
+    let theme = theme.clone().or(config.theme.clone());
+    screens.require_terminal()?;
+    screens.check_theme(theme.as_deref())?;
     saving.check()?;
     Ok(Start {
         target: None,
         options: limits.rule_options(config),
-        theme: Theme::load(theme.as_deref().or(config.theme.as_deref()))?,
+        theme,
         session: Session::default(),
         source: "query.sql".to_owned(),
         file: None,
@@ -30,8 +38,8 @@ pub fn start(theme: &Option<String>, limits: &Limits, saving: &Saving, config: &
     })
 }
 
-pub async fn edit(args: args::Workbench, config: &Config) -> Result<u8> {
-    let mut start = start(&args.theme, &args.limits, &args.saving, config)?;
+pub async fn edit(args: args::Workbench, config: &Config, screens: &impl Screens) -> Result<u8> {
+    let mut start = start(&args.theme, &args.limits, &args.saving, config, screens)?;
     let sources = args.input.sources()?;
     ensure!(sources.len() < 2, "the workbench opens one script; `hivetune check` takes several");
     for source in sources {
@@ -39,7 +47,7 @@ pub async fn edit(args: args::Workbench, config: &Config) -> Result<u8> {
         (start.source, start.file, start.session.draft) = (source.name, source.path, source.text);
     }
     start.target = Some(args.connection.target(&args.limits, config)?);
-    tui::run(start).await.map(|_| 0)
+    screens.workbench(start).await.map(|_| 0)
 }
 
 /// A case file, or saved output.
@@ -56,9 +64,9 @@ pub fn load(path: &Path) -> Result<Session> {
     Ok(Session { current: 0, ..session })
 }
 
-pub async fn open(mut args: args::Open, config: &Config) -> Result<u8> {
+pub async fn open(mut args: args::Open, config: &Config, screens: &impl Screens) -> Result<u8> {
     let session = load(&args.file)?;
-    let mut start = Start { session, ..start(&args.theme, &args.limits, &args.saving, config)? };
+    let mut start = Start { session, ..start(&args.theme, &args.limits, &args.saving, config, screens)? };
     if let Some(revision) = start.session.revisions.get(start.session.current) {
         start.source = if revision.case.script.is_empty() { start.source } else { revision.source.clone() };
         args.connection.adopt(&revision.case);
@@ -72,11 +80,11 @@ pub async fn open(mut args: args::Open, config: &Config) -> Result<u8> {
     } else if args.connection.is_given() {
         start.target = Some(args.connection.target(&args.limits, config)?);
     }
-    tui::run(start).await.map(|_| 0)
+    screens.workbench(start).await.map(|_| 0)
 }
 
-pub async fn demo(args: args::Demo, config: &Config) -> Result<u8> {
-    let mut start = start(&args.theme, &Limits::default(), &Saving::default(), config)?;
+pub async fn demo(args: args::Demo, config: &Config, screens: &impl Screens) -> Result<u8> {
+    let mut start = start(&args.theme, &Limits::default(), &Saving::default(), config, screens)?;
     start.source = sample::REPORT_FILE.to_owned();
     let options = sandbox::Options { sample: true, ..Default::default() };
     match super::sandbox::start(&Sandbox::at(args.dir.as_deref())?, &options).await {
@@ -84,7 +92,7 @@ pub async fn demo(args: args::Demo, config: &Config) -> Result<u8> {
             start.session.draft = sample::REPORT.to_owned();
             start.target =
                 Some(Connection { url: Some(status.url), ..Connection::default() }.target(&Limits::default(), config)?);
-            tui::run(start).await?;
+            screens.workbench(start).await?;
             let dir = args.dir.map(|dir| format!(" --dir {}", dir.display())).unwrap_or_default();
             note(&format!("The sandbox still runs; `hivetune sandbox stop{dir}` ends it."));
         }
@@ -92,7 +100,7 @@ pub async fn demo(args: args::Demo, config: &Config) -> Result<u8> {
             note(&format!("hivetune: {missing}"));
             start.session = Session { recorded: true, ..Session::from_json(sample::RECORDED_CASE)? };
             start.notice = Some(format!("This is a recorded case: {missing}."));
-            tui::run(start).await?;
+            screens.workbench(start).await?;
         }
         Err(error) => return Err(error),
     }

@@ -74,7 +74,7 @@ impl Session {
         };
         let current = self.revisions.get(self.current).filter(|current| same_query(current)).map(|_| self.current);
         let parent =
-            current.or_else(|| self.revisions.iter().rposition(same_query)).filter(|_| !case.script.is_empty());
+            if case.script.is_empty() { None } else { current.or_else(|| self.revisions.iter().rposition(same_query)) };
         if let Some(parent) = parent.filter(|_| case.probes.is_empty()) {
             case.probes = self.revisions[parent].case.probes.clone();
         }

@@ -1,5 +1,5 @@
-//! Fills a Case from a server. What may run, and when, is kept here: `plan` reads only metadata,
-//! `measure` and `probe` read data, and `maintain` alone changes anything.
+//! The statements that we send to HiveServer2. `plan` and `tables` read only metadata. `measure`, `probe` and `trial` read
+//! data, and only by a SELECT. `maintain` alone changes anything. The engine decides what runs when.
 
 mod folders;
 mod link;
@@ -7,25 +7,22 @@ mod measure;
 mod plan;
 mod probe;
 mod problem;
-mod prove;
 mod tables;
 mod trial;
-mod vet;
 pub mod watch;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use hiveserver2_thrift::{JdbcUrl, Statement};
 use link::Link;
-pub use link::ensure_hive;
 pub use measure::{measurable, run_cost, run_warning};
 pub use plan::Explain;
 pub use problem::{Problem, is_cancel, is_fatal, redacted};
-pub use prove::{Terms, proof_cost};
 use tokio_util::sync::CancellationToken;
+pub use trial::Trial;
 
 use crate::catalog::Table;
 use crate::evidence::Case;
@@ -54,15 +51,15 @@ pub struct Collector {
     target: Arc<Target>,
     link: Link,
     tables: HashMap<String, (Instant, Table)>,
-    /// With the session statements under which they were read.
-    settings: Option<(Vec<String>, Settings)>,
+    /// With the time and the session statements under which they were read.
+    settings: Option<(Instant, Vec<String>, Settings)>,
     watcher: Option<Watcher>,
 }
 
 impl Collector {
-    pub fn new(target: Arc<Target>, cancel: CancellationToken) -> Collector {
+    pub fn new(target: Arc<Target>) -> Collector {
         Collector {
-            link: Link::new(target.clone(), cancel),
+            link: Link::new(target.clone(), CancellationToken::new()),
             target,
             tables: HashMap::new(),
             settings: None,
@@ -81,12 +78,15 @@ impl Collector {
         Ok(self.link.version.clone())
     }
 
-    pub fn variables(&self) -> &Variables {
-        &self.target.variables
+    /// Drops from the cache the descriptions and settings that were read longer ago than this.
+    pub fn forget_older_than(&mut self, age: Duration) {
+        self.tables.retain(|_, (read, _)| read.elapsed() < age);
+        self.settings.take_if(|(read, ..)| read.elapsed() >= age);
     }
 
-    pub fn forget_tables(&mut self) {
-        self.tables.clear();
+    /// The next statement opens a new one.
+    pub async fn end_session(&mut self) {
+        self.link.close().await;
     }
 
     pub async fn databases(&mut self) -> Result<Vec<String>> {
@@ -100,7 +100,7 @@ impl Collector {
     /// Runs statements that the user has seen and agreed to, in a session that ends with them.
     pub async fn maintain(&mut self, statements: &[String], observer: Observer<'_>) -> Result<()> {
         ensure!(!self.target.read_only, "this connection is read-only; give the statements to the table's owner");
-        self.forget_tables();
+        self.forget_older_than(Duration::ZERO);
         self.link.close().await;
         let mut outcome = Ok(());
         for sql in statements {

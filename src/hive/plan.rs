@@ -73,7 +73,7 @@ impl Collector {
     }
 
     /// Fails unless the server takes a query, with the statements before it.
-    pub(super) async fn accepts(&mut self, text: &str, query: usize) -> Result<()> {
+    pub async fn accepts(&mut self, text: &str, query: usize) -> Result<()> {
         let (script, statement, _) = self.reach(text, query).await?;
         let printed = self.explain_text("", &statement.sql.text, &Overlay::new(), None).await;
         printed.map(drop).map_err(|error| Problem::of_query(error, &script, &statement))
@@ -186,12 +186,12 @@ impl Collector {
     }
 
     pub(super) async fn settings(&mut self) -> Result<Settings> {
-        if let Some((_, settings)) = self.settings.as_ref().filter(|(state, _)| *state == self.link.state) {
+        if let Some((.., settings)) = self.settings.as_ref().filter(|(_, state, _)| *state == self.link.state) {
             return Ok(settings.clone());
         }
         // A bare SET leaves out what Hadoop's own files have set.
         let settings = Settings::from_lines(self.link.text(Statement::new("SET -v")).await?.lines());
-        self.settings = Some((self.link.state.clone(), settings.clone()));
+        self.settings = Some((Instant::now(), self.link.state.clone(), settings.clone()));
         Ok(settings)
     }
 

@@ -8,7 +8,6 @@ use super::{Collector, Observer, is_fatal};
 use crate::catalog::partition;
 use crate::evidence::probe::{Coverage, Probe, ProbeResult, SizedProbe};
 use crate::evidence::{Case, Read};
-use crate::rules::{self, Analysis};
 use crate::syntax::classify::{Class, classify};
 use crate::text;
 
@@ -19,40 +18,7 @@ const MAX_PROBE_ROWS: usize = 1_000;
 const PROBING: [(&str, &str); 3] =
     [("hive.compute.query.using.stats", "false"), ("hive.map.aggr", "true"), ("hive.groupby.skewindata", "false")];
 
-/// An answer can lead a rule to one more question.
-const ROUNDS: usize = 3;
-
 impl Collector {
-    /// Runs the probes that the rules want, each once.
-    pub async fn probe_in_rounds(
-        &mut self,
-        case: &mut Case,
-        options: &rules::Options,
-        say: fn(&str),
-        wanted: impl Fn(&Analysis) -> Vec<Probe>,
-    ) -> Result<Analysis> {
-        for _ in 0..ROUNDS {
-            let analysis = rules::analyse(case, options);
-            let mut probes = wanted(&analysis);
-            probes.retain(|probe| case.result_of(probe).is_none());
-            if probes.is_empty() {
-                return Ok(analysis);
-            }
-            self.probe_all(case, probes, say).await?;
-        }
-        Ok(rules::analyse(case, options))
-    }
-
-    /// Says first what each one reads.
-    pub async fn probe_all(&mut self, case: &mut Case, probes: Vec<Probe>, say: fn(&str)) -> Result<()> {
-        for sized in self.size_probes(case, probes).await? {
-            say(&format!("Probing {}", sized.describe()));
-            let result = self.probe(case, sized, &mut drop).await?;
-            case.probes.push(result);
-        }
-        Ok(())
-    }
-
     /// Works out what each probe would read, without reading any of it.
     pub async fn size_probes(&mut self, case: &Case, probes: Vec<Probe>) -> Result<Vec<SizedProbe>> {
         self.enter(case).await?;

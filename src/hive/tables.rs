@@ -1,6 +1,6 @@
 //! Describes tables, in a number of statements that does not grow with their partitions.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 use hiveserver2_thrift::{Row, Statement};
@@ -20,7 +20,6 @@ const SPREAD_PARTITIONS: usize = 3;
 const SURVEYED_PARTITIONS: usize = 17;
 const MAX_COLUMNS: usize = 6;
 const FEW_DELTAS: u64 = 10;
-const CACHE_LIFETIME: Duration = Duration::from_secs(600);
 
 impl Collector {
     pub(super) async fn describe_tables(&mut self, case: &mut Case, statement: &script::Statement) -> Result<()> {
@@ -41,9 +40,9 @@ impl Collector {
         Ok(())
     }
 
-    /// A table's own description, from the cache while that is fresh.
+    /// A table's own description, from the cache if it is there.
     pub async fn table(&mut self, name: &str) -> Result<Table> {
-        if let Some((_, table)) = self.tables.get(name).filter(|(fetched, _)| fetched.elapsed() < CACHE_LIFETIME) {
+        if let Some((_, table)) = self.tables.get(name) {
             return Ok(table.clone());
         }
         let table =
@@ -131,7 +130,7 @@ impl Collector {
         Ok(storage)
     }
 
-    pub(super) async fn list_files(&mut self, table: &str, spec: &str) -> Result<Option<crate::catalog::Disk>> {
+    pub async fn list_files(&mut self, table: &str, spec: &str) -> Result<Option<crate::catalog::Disk>> {
         let (database, bare) = table.split_once('.').unwrap_or(("default", table));
         // With a partition, Hive looks the table up in the current database unless the pattern names one.
         let pattern = quote::string(if spec.is_empty() { bare } else { table });

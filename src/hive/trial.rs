@@ -20,16 +20,16 @@ use crate::syntax::parse;
 pub struct Trial {
     pub case: Case,
     /// One for each SELECT: a multi-insert has several.
-    pub(super) branches: Vec<Branch>,
-    pub(super) first_run: Timed,
+    pub branches: Vec<Branch>,
+    pub first_run: Timed,
     /// Of the warm runs.
-    pub(super) seconds: Vec<f64>,
-    pub(super) last_run: Timed,
+    pub seconds: Vec<f64>,
+    pub last_run: Timed,
     /// The moment that stood in for `current_date` and its like.
-    pub(super) clock: Option<String>,
+    pub clock: Option<String>,
 }
 
-pub(super) struct Branch {
+pub struct Branch {
     select: String,
     plan: Plan,
     /// The same SELECT with all its sort keys among its columns.
@@ -39,7 +39,7 @@ pub(super) struct Branch {
 
 /// One run of all of a trial's SELECTs.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Timed {
+pub struct Timed {
     /// `None` where the server scans while rows are fetched, and there are too many to fetch.
     pub seconds: Option<f64>,
     pub usage: Usage,
@@ -70,7 +70,7 @@ impl Timed {
 
 impl Collector {
     /// Runs a case once, which warms the server for it and gives its rows.
-    pub(super) async fn first_run(
+    pub async fn first_run(
         &mut self,
         case: &Case,
         slice: Option<&Slice>,
@@ -106,7 +106,7 @@ impl Collector {
     }
 
     /// Times one more run. False if its rows are not those of the first.
-    pub(super) async fn warm_run(&mut self, trial: &mut Trial, observer: Observer<'_>) -> Result<bool> {
+    pub async fn warm_run(&mut self, trial: &mut Trial, observer: Observer<'_>) -> Result<bool> {
         self.enter(&trial.case).await?;
         let (mut timed, mut is_stable) = (Vec::new(), true);
         for Branch { select, plan, output, .. } in &trial.branches {
@@ -120,12 +120,7 @@ impl Collector {
         Ok(is_stable)
     }
 
-    pub(super) async fn add_checksum(
-        &mut self,
-        case: &Case,
-        branch: &mut Branch,
-        observer: Observer<'_>,
-    ) -> Result<()> {
+    pub async fn add_checksum(&mut self, case: &Case, branch: &mut Branch, observer: Observer<'_>) -> Result<()> {
         if branch.output.digest.is_none() {
             let sql = checksum::of_select(&branch.keyed, &branch.output);
             let buckets = self.read_result(case, &sql, observer).await?;
@@ -134,7 +129,7 @@ impl Collector {
         Ok(())
     }
 
-    pub(super) async fn rows_in(
+    pub async fn rows_in(
         &mut self,
         buckets: &[String],
         case: &Case,

@@ -113,7 +113,8 @@ impl<'a> Binder<'a, '_> {
         let inherited = args.iter().map(|arg| arg.determinism).max().unwrap_or_default();
         let mut scalar =
             Scalar { op, args, data_type: Default::default(), nullable: true, determinism: inherited, span, text };
-        (scalar.data_type, scalar.nullable) = (typing::of_scalar(&scalar, &self.query), typing::is_nullable(&scalar));
+        scalar.data_type = typing::of_scalar(&scalar, &self.query);
+        scalar.nullable = typing::is_nullable(&scalar);
         scalar.determinism = inherited.max(self.own_determinism(&scalar));
         scalar
     }

@@ -128,7 +128,7 @@ fn keys_are_traced_to_base_columns() {
 fn ctes_that_double_give_an_empty_model() {
     let layers: String =
         (1..40).map(|n| format!(", c{n} AS (SELECT * FROM c{0} UNION ALL SELECT * FROM c{0})", n - 1)).collect();
-    crate::with_large_stack(|| {
+    crate::stack::with_large(|| {
         filters(&format!("WITH c0 AS (SELECT * FROM a WHERE k = 1){layers} SELECT * FROM c39"), &[])
     });
 }

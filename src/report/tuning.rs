@@ -5,67 +5,10 @@ use serde_json::{Value, json};
 
 use super::json::proof;
 use super::{WIDTH, paragraph};
-use crate::evidence::Case;
+use crate::engine::tune::{Outcome, Step, Tuned, Tuning};
 use crate::evidence::proof::Proof;
 use crate::proof::contrast;
-use crate::rewrite::Fix;
-use crate::rules::Finding;
 use crate::text;
-
-pub struct Tuning {
-    pub source: String,
-    /// With every kept fix.
-    pub script: String,
-    pub queries: Vec<Tuned>,
-    /// Why the work ended early.
-    pub stopped: Option<String>,
-}
-
-pub struct Tuned {
-    pub original: Case,
-    pub current: Case,
-    pub steps: Vec<Step>,
-    pub remaining: Vec<Finding>,
-}
-
-pub struct Step {
-    pub rule: &'static str,
-    pub fix: Fix,
-    pub outcome: Outcome,
-}
-
-pub enum Outcome {
-    Kept(Proof),
-    Dropped(Proof),
-    /// By the server, with its reason.
-    Refused(String),
-}
-
-impl Outcome {
-    fn name(&self) -> &'static str {
-        match self {
-            Outcome::Kept(_) => "kept",
-            Outcome::Dropped(_) => "dropped",
-            Outcome::Refused(_) => "refused",
-        }
-    }
-
-    fn proof(&self) -> Option<&Proof> {
-        match self {
-            Outcome::Kept(proof) | Outcome::Dropped(proof) => Some(proof),
-            Outcome::Refused(_) => None,
-        }
-    }
-
-    pub fn describe(&self) -> String {
-        match self {
-            Outcome::Kept(proof) | Outcome::Dropped(proof) => {
-                format!("{}: {}", self.name(), proof.describe())
-            }
-            Outcome::Refused(reason) => format!("refused by the server: {reason}"),
-        }
-    }
-}
 
 impl Tuned {
     /// From the original to the last kept step. Each step was held against the one before.

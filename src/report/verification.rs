@@ -3,32 +3,11 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use crate::engine::Verification;
 use crate::evidence::proof::Proof;
-use crate::evidence::timing::Timing;
 use crate::text;
 
-pub struct Verification {
-    pub overall: Proof,
-    /// Each query that was compared, by its number from 0.
-    proofs: Vec<(usize, Proof)>,
-    /// How many queries each script has.
-    queries: usize,
-}
-
 impl Verification {
-    pub fn refused(reason: String) -> Verification {
-        Verification { overall: Proof::unchecked(reason), proofs: Vec::new(), queries: 0 }
-    }
-
-    pub fn new(proofs: Vec<(usize, Proof)>, queries: usize) -> Verification {
-        let mut overall = Proof::worst(proofs.iter().map(|(_, proof)| proof.clone()).collect());
-        if overall.has_same_rows() {
-            overall.timing =
-                proofs.iter().map(|(_, proof)| proof.timing.clone()).reduce(Timing::plus).unwrap_or_default();
-        }
-        Verification { overall, proofs, queries }
-    }
-
     pub fn text(&self) -> String {
         let indented =
             |proof: &Proof| proof.details().iter().map(|line| format!("  {}\n", text::one_line(line))).join("");

@@ -18,9 +18,9 @@ pub fn unique(query: &Query, relation: RelationId, columns: &[ColumnId]) -> Guar
     Guard { holds: query.is_unique(relation, columns), otherwise: "the rows are not known to be unique" }
 }
 
-/// The value is never NULL in the place where it is read.
-pub fn not_null(value: &Scalar) -> Guard {
-    Guard { holds: !value.nullable, otherwise: "a value may be NULL" }
+/// The column is never NULL where its relation gives it. For a value that is read further on, see `Scalar::nullable`.
+pub fn not_null(query: &Query, column: ColumnId) -> Guard {
+    Guard { holds: !query.column(column).nullable, otherwise: "a value may be NULL" }
 }
 
 /// Computing the relation twice gives the same rows, and so does evaluating these expressions over it.

@@ -8,7 +8,7 @@ mod gate;
 pub mod guards;
 mod subject;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 pub mod time_range;
 
 // The registry: a file that is listed here, and submits its `REWRITE`, is found.
@@ -17,6 +17,7 @@ pub mod bracket_or;
 pub mod cast_join_key;
 pub mod distinct_in_two_stages;
 pub mod distribute_by;
+pub mod drop_distinct;
 pub mod filter_into_on;
 pub mod literal_bounds;
 pub mod newest_partition;

@@ -20,7 +20,10 @@ pub fn offered(rewrite: &Rewrite, sql: &str) -> Vec<String> {
 
 fn columns(case: &Case) -> Option<Vec<String>> {
     let shape = Subject::with(case, |subject| subject.query.shape())?;
-    Some(shape.columns.iter().map(|column| format!("{} {}", column.name, column.data_type)).collect())
+    // An INSERT takes its columns by position.
+    let keeps_names = !case.plan.writes();
+    let name = |column: &crate::query::Column| if keeps_names { column.name.clone() } else { String::new() };
+    Some(shape.columns.iter().map(|column| format!("{} {}", name(column), column.data_type)).collect())
 }
 
 #[test]

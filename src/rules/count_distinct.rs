@@ -4,7 +4,7 @@ use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::evidence::settings::{Engine, TWO_STAGE_DISTINCT};
 use crate::plan::{Kind, Operator};
 use crate::query::{Block, Scalar};
-use crate::rewrite::distinct_in_two_stages;
+use crate::rewrite::{distinct_in_two_stages, drop_distinct};
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -12,7 +12,8 @@ pub const RULE: Rule = Rule {
     summary: "A count(DISTINCT) sends every value through one task.",
     why: "With no GROUP BY there is one reducer, however large the cluster.",
     seen: "The plan has a DISTINCT aggregate behind a shuffle with no partition columns. Where Hive has split it into two stages itself, it is left alone.",
-    safe: "Same rows: a first stage groups by the value in parallel, and a second counts the groups. NULL is counted in neither form.",
+    safe: "Same rows: a first stage groups by the value in parallel, and a second counts the groups. NULL is counted in neither form. \
+        Where the values are unique already, DISTINCT is dropped.",
     check,
 };
 
@@ -28,12 +29,12 @@ fn check(context: &Context) -> Findings {
             let sent = plan.sized(input).filter(|_| to_one_task)?;
             let (rows, bytes) = (sent.rows()?, sent.bytes().filter(|&bytes| context.matters(bytes))?);
             let block = context.take_block(&mut unmatched, index);
-            let span = block
-                .and_then(|block| context.site(block, blocks[block].scalars().find(|call| call.is_distinct())?.span));
-            let rewrite = match block {
-                Some(block) => context.offer(distinct_in_two_stages::at(context, block)),
-                None => Fix::advice(distinct_in_two_stages::TITLE, &[]),
-            };
+            let call = block.and_then(|block| Some((block, blocks[block].scalars().find(|call| call.is_distinct())?)));
+            let rewrite = call.map_or(Fix::advice(distinct_in_two_stages::TITLE, &[]), |(block, call)| {
+                let dropped = drop_distinct::at(context, &blocks[block], call);
+                context.offer(dropped.unwrap_or_else(|| distinct_in_two_stages::at(context, block)))
+            });
+            let span = call.and_then(|(block, call)| context.site(block, call.span));
             let off = settings.is_off(TWO_STAGE_DISTINCT) && settings.engine() == Some(Engine::Tez);
             let finding = Finding::new(Severity::Medium, bytes, "count(DISTINCT) runs in a single task")
                 .detail(format!("About {} rows ({}) go to one reducer.", text::compact(rows), text::bytes(bytes)));

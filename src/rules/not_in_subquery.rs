@@ -25,7 +25,7 @@ fn finding(context: &Context, test: &NotIn) -> Option<Finding> {
     let is_one_select = inner.query.terms.len() == 1;
     let mut traced = context.query.trace_output(test.inner, 0);
     traced.retain(|traced| !traced.path.partial);
-    let is_never_null = context.query.values_of(inner).first().is_some_and(|value| guards::not_null(value).holds);
+    let is_never_null = inner.outputs.first().is_some_and(|output| guards::not_null(context.query, output.id).holds);
     if is_one_select
         && (is_never_null || (!traced.is_empty() && traced.iter().all(|traced| is_filtered(context, traced))))
     {

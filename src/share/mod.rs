@@ -7,8 +7,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use crate::engine::Checked;
 use crate::evidence::session::Session;
-use crate::report::Checked;
 use crate::report::document::{self, Style};
 use crate::{files, rules};
 

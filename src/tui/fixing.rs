@@ -3,15 +3,16 @@
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::app::{App, Pane};
+use super::app::App;
 use super::keys::Scope;
 use super::lanes::LaneId;
 use super::measuring;
 use super::page::{Lines, Page};
 use super::theme::Role;
+use crate::engine::commands::{Forget, Maintain, Plan};
+use crate::engine::is_fatal;
 use crate::evidence::Case;
 use crate::evidence::probe::{Coverage, SizedProbe};
-use crate::hive::is_fatal;
 use crate::proof::contrast;
 use crate::report;
 use crate::rewrite::{Fix, Safety};
@@ -19,13 +20,13 @@ use crate::rules::Finding;
 
 impl App {
     pub fn preview_fix(&mut self, index: usize) -> Result<()> {
-        let finding = self.finding().context("there is no finding to fix")?.clone();
+        let finding = self.findings.selected().context("there is no finding to fix")?.clone();
         let fix = finding.fixes.get(index).context("this finding has no fix; Enter explains it")?.clone();
         let page = preview(&finding, index, &*self.case()?);
-        let read_only = self.target.as_ref().is_some_and(|target| target.read_only);
+        let read_only = self.lanes.target.as_ref().is_some_and(|target| target.read_only);
         let obstacle = match () {
             _ if fix.is_advice() => Some("This is advice: there is no edit to apply."),
-            _ if self.target.is_none() => {
+            _ if self.lanes.target.is_none() => {
                 Some("A fix is compiled by the server before it is applied, so this needs a connection. Y copies it.")
             }
             _ if fix.script().is_none() && read_only => {
@@ -34,20 +35,20 @@ impl App {
             _ => None,
         };
         if let Some(obstacle) = obstacle {
-            return self.show(page(vec![(obstacle.to_owned(), Role::Medium)]));
+            return self.overlay.show(page(vec![(obstacle.to_owned(), Role::Medium)]));
         }
         ensure!(self.is_planned(), "the edited text is not planned yet; F5 plans it");
         if fix.script().is_none() {
             self.runnable_case()?;
             let question =
                 "This changes the table for all its users, and can't be undone. y runs exactly these statements.";
-            return self.show(
+            return self.overlay.show(
                 page(vec![(question.to_owned(), Role::Medium)]).on_yes(Scope::Consent, move |app| app.maintain(fix)),
             );
         }
         let Some(probe) = fix.pending_probe().cloned() else {
             let scope = if fix.safety() == Safety::ChangesRows { Scope::Consent } else { Scope::Confirm };
-            return self.show(page(Vec::new()).on_yes(scope, move |app| app.apply(fix)));
+            return self.overlay.show(page(Vec::new()).on_yes(scope, move |app| app.apply(fix)));
         };
         self.runnable_case()?;
         self.size_probes(vec![probe], move |app, mut sized| {
@@ -57,13 +58,13 @@ impl App {
             )];
             lines.extend(measuring::describe(&sized));
             let sized = sized.pop().context("the probe was not sized")?;
-            app.show(page(lines).on_yes(Scope::Confirm, move |app| app.test_and_apply(finding, fix, sized)))
+            app.overlay.show(page(lines).on_yes(Scope::Confirm, move |app| app.test_and_apply(finding, fix, sized)))
         })
     }
 
     pub fn next_fix(&mut self) -> Result<()> {
-        let count = self.finding().map_or(1, |finding| finding.fixes.len().max(1));
-        self.preview_fix(self.page.as_ref().map_or(0, |page| (page.index + 1) % count))
+        let count = self.findings.selected().map_or(1, |finding| finding.fixes.len().max(1));
+        self.preview_fix(self.overlay.page.as_ref().map_or(0, |page| (page.index + 1) % count))
     }
 
     fn test_and_apply(&mut self, finding: Finding, fix: Fix, sized: SizedProbe) -> Result<()> {
@@ -79,6 +80,7 @@ impl App {
             let tested = |fix: &Fix| fix.condition.as_ref().is_some_and(|condition| condition.probe == probe);
             let same = |other: &Finding| (other.rule, other.span) == (finding.rule, finding.span);
             let place = app
+                .findings
                 .analysis
                 .findings
                 .iter()
@@ -87,11 +89,11 @@ impl App {
                 .find_map(|(at, other)| Some((at, other.fixes.iter().position(tested)?)));
             let (at, index) =
                 place.context("the data refutes the fix's condition: it would change the rows, so it is withdrawn")?;
-            let now = app.analysis.findings[at].fixes[index].clone();
+            let now = app.findings.analysis.findings[at].fixes[index].clone();
             if now.script() == fix.script() {
                 return app.apply(now);
             }
-            app.positions[Pane::Findings as usize] = at;
+            app.findings.cursor = at;
             app.say("The data asks for a different fix. This is it.");
             if app.is_typing() { Ok(()) } else { app.preview_fix(index) }
         })
@@ -100,10 +102,10 @@ impl App {
     fn apply(&mut self, fix: Fix) -> Result<()> {
         let (before, script) = (self.case()?, fix.script().map(str::to_owned).unwrap_or_default());
         let query = before.query;
-        self.start(
+        self.lanes.start(
             LaneId::Metadata,
             "Compiling the fix",
-            async move |collector, _| collector.plan(&script, query).await,
+            Plan { script, query, afresh: false },
             move |app, planned| {
                 let case = planned.map_err(|error| {
                     if is_fatal(&error) {
@@ -112,10 +114,13 @@ impl App {
                         error.context("the server refuses this fix, so the text is as it was")
                     }
                 })?;
-                ensure!(app.editor.text() == before.script, "the text has changed meanwhile; f offers the fix again");
-                app.editor.replace(&case.script);
+                ensure!(
+                    app.query.editor.text() == before.script,
+                    "the text has changed meanwhile; f offers the fix again"
+                );
+                app.query.editor.replace(&case.script);
                 // A new SET line may stand before the query, where the cursor would choose another.
-                if case.parsed_script().query_at(app.editor.cursor()) != query {
+                if case.parsed_script().query_at(app.query.editor.cursor()) != query {
                     app.go_to_query();
                 }
                 app.after_edit();
@@ -127,28 +132,21 @@ impl App {
 
     fn maintain(&mut self, fix: Fix) -> Result<()> {
         let (before, statements) = (self.case()?, fix.statements().to_vec());
-        self.start(
-            LaneId::Runs,
-            fix.title.clone(),
-            async move |collector, observer| collector.maintain(&statements, observer).await,
-            move |app, outcome| {
-                // Even a failure may have changed something.
-                app.session.generation += 1;
-                let (script, query) = (before.script.clone(), before.query);
-                let replan = async move |collector: &mut crate::hive::Collector, _: crate::hive::Observer<'_>| {
-                    collector.forget_tables();
-                    outcome?;
-                    collector.plan(&script, query).await
-                };
-                app.start(LaneId::Metadata, "Planning", replan, move |app, planned| {
-                    let case = planned?;
-                    if app.editor.text() == case.script {
-                        app.announce(&fix, &before, case);
-                    }
-                    Ok(())
-                })
-            },
-        )
+        self.lanes.start(LaneId::Runs, fix.title.clone(), Maintain(statements), move |app, outcome| {
+            // Even a failure may have changed something.
+            app.session.generation += 1;
+            if outcome.is_err() {
+                return app.lanes.start(LaneId::Metadata, "Planning", Forget, |_, _| outcome);
+            }
+            let replan = Plan { script: before.script.clone(), query: before.query, afresh: true };
+            app.lanes.start(LaneId::Metadata, "Planning", replan, move |app, planned| {
+                let case = planned?;
+                if app.query.editor.text() == case.script {
+                    app.announce(&fix, &before, case);
+                }
+                Ok(())
+            })
+        })
     }
 
     fn announce(&mut self, fix: &Fix, before: &Case, after: Case) {

@@ -1,36 +1,29 @@
 //! Revisions: the list, the comparison of two, the proof of one against another, and notes on them.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
-use super::app::{App, Pane};
+use super::app::App;
 use super::keys::Scope;
 use super::lanes::LaneId;
 use super::page::{Page, wrapped};
+use super::panes::Pane;
 use super::theme::Role;
+use crate::engine::commands::Prove;
+use crate::engine::{Terms, proof_cost};
 use crate::evidence::proof::Verdict;
 use crate::evidence::session::{KeptProof, Note};
-use crate::hive::{Terms, proof_cost};
 use crate::proof::slice::Slice;
 use crate::proof::{contrast, obstacle};
 use crate::{report, text};
-
-/// How long a proof may go on repeating its runs.
-const PROOF_BUDGET: Duration = Duration::from_mins(5);
-
-fn terms(slice: Option<&Slice>) -> Terms<'_> {
-    Terms { slice, budget: PROOF_BUDGET }
-}
 
 impl App {
     pub fn ask_note(&mut self) -> Result<()> {
         self.ensure_own()?;
         self.case()?;
-        let finding = self.finding().filter(|_| self.focus == Pane::Findings);
+        let finding = self.findings.selected().filter(|_| self.focus == Pane::Findings);
         let label = format!("Note on {}", finding.map_or("this revision", |finding| finding.rule));
-        let login = self.target.as_ref().and_then(|target| target.url.parameters.get("user").cloned());
+        let login = self.lanes.target.as_ref().and_then(|target| target.url.parameters.get("user").cloned());
         let note = Note {
             revision: self.session.current,
             rule: finding.map(|finding| finding.rule.to_owned()),
@@ -38,7 +31,7 @@ impl App {
             author: login.or(std::env::var("USER").ok()).unwrap_or_else(|| "unnamed".to_owned()),
             text: String::new(),
         };
-        self.ask_for(&label, "", move |app, text| {
+        self.overlay.ask_for(&label, "", move |app, text| {
             ensure!(!text.is_empty(), "the note is empty");
             app.session.notes.push(Note { text, ..note });
             app.storing.changed();
@@ -76,11 +69,15 @@ impl App {
         });
         page.selection = Some((selected, session.revisions.len()));
         page.scopes.push(Scope::Revisions);
-        self.show(page)
+        self.overlay.show(page)
     }
 
     fn selected_revision(&self) -> usize {
-        self.page.as_ref().and_then(|page| page.selection).map_or(self.session.current, |(selected, _)| selected)
+        self.overlay
+            .page
+            .as_ref()
+            .and_then(|page| page.selection)
+            .map_or(self.session.current, |(selected, _)| selected)
     }
 
     fn base_for(&self, revision: usize) -> Result<usize> {
@@ -102,15 +99,15 @@ impl App {
         self.session.current = self.selected_revision();
         let case = self.case()?;
         if let Some(statement) = case.statement() {
-            self.editor.replace(&case.script);
-            self.editor.go_to(statement.span.start);
+            self.query.editor.replace(&case.script);
+            self.query.editor.go_to(statement.span.start);
             self.after_edit();
         }
         self.show_revision();
         if self.session.revisions[self.session.current].generation != self.session.generation {
             self.say("A table has changed since this plan was made. F5 plans it again.");
         }
-        self.close_page()
+        self.overlay.close_page()
     }
 
     pub fn compare(&mut self) -> Result<()> {
@@ -121,7 +118,7 @@ impl App {
     fn show_comparison(&mut self, before: usize, after: usize) -> Result<()> {
         let [old, new] = [before, after].map(|index| self.session.revisions[index].case.clone());
         let proof = self.session.proof_of(before, after).cloned();
-        self.show(Page::new(format!("Revision {} → revision {}", before + 1, after + 1), move |width| {
+        self.overlay.show(Page::new(format!("Revision {} → revision {}", before + 1, after + 1), move |width| {
             let mut lines = match &proof {
                 None => wrapped("Not proven: v runs both and checks their rows.", Role::Dim, width),
                 Some(proof) => {
@@ -149,20 +146,24 @@ impl App {
         if let Some(obstacle) = obstacle(&old, &new) {
             bail!("the rows can't be checked: {obstacle}. a times each revision, and c compares them");
         }
-        let mut lines = proof_cost(&old, &new, terms(None));
+        let mut lines = proof_cost(&old, &new, Terms::interactive(None));
         if self.session.revisions[before].generation != self.session.generation {
             lines.push("A table has changed since the original was planned. It runs with today's plan, so that gain is not counted.".to_owned());
         }
         let slice = Slice::between(&old, &new);
         if let Some(slice) = &slice {
             lines.push(format!("\nA slice is cheaper, but no full proof. s checks {}:", slice.describe()));
-            lines
-                .extend(proof_cost(&old, &new, terms(Some(slice))).into_iter().take(1).map(|line| format!("  {line}")));
+            lines.extend(
+                proof_cost(&old, &new, Terms::interactive(Some(slice)))
+                    .into_iter()
+                    .take(1)
+                    .map(|line| format!("  {line}")),
+            );
         }
         let title = format!("Prove revision {} against revision {}?", after + 1, before + 1);
         let page = Page::prose(title, lines.into_iter().map(|line| (line, Role::Text)).collect());
         let page = page.on_yes(Scope::Confirm, move |app| app.prove(before, after, None));
-        self.show(match slice {
+        self.overlay.show(match slice {
             Some(slice) => page.or_else(Scope::Slice, move |app| app.prove(before, after, Some(slice))),
             None => page,
         })
@@ -170,17 +171,12 @@ impl App {
 
     fn prove(&mut self, before: usize, after: usize, slice: Option<Slice>) -> Result<()> {
         let [old, new] = [before, after].map(|index| self.session.revisions[index].case.clone());
-        self.start(
-            LaneId::Runs,
-            "Proving",
-            async move |collector, observer| collector.prove(&old, &new, terms(slice.as_ref()), observer).await,
-            move |app, proof| {
-                let proof = proof?;
-                app.say(proof.describe());
-                app.session.proofs.push(KeptProof { before, after, proof });
-                app.storing.changed();
-                if app.is_typing() || app.page.is_some() { Ok(()) } else { app.show_comparison(before, after) }
-            },
-        )
+        self.lanes.start(LaneId::Runs, "Proving", Prove { before: old, after: new, slice }, move |app, proof| {
+            let proof = proof?;
+            app.say(proof.describe());
+            app.session.proofs.push(KeptProof { before, after, proof });
+            app.storing.changed();
+            if app.is_typing() || app.overlay.page.is_some() { Ok(()) } else { app.show_comparison(before, after) }
+        })
     }
 }

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::app::{App, Pane, Request};
+use super::app::{App, Request};
+use super::panes::Pane;
 use crate::evidence::run::Method;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -97,8 +98,8 @@ pub const TABLE: &[Binding] = &[
     bind(Editor, "Ctrl+R", "", "Redo", App::redo),
     bind(Editor, "Ctrl+F", "find", "Search; an empty search finds the next", App::ask_search),
     bind(Completion, "Tab Enter", "take", "Take the name", App::take_suggestion),
-    bind(Completion, "Down", "next", "Next name", |app| app.step_suggestion(1)),
-    bind(Completion, "Up", "", "Previous name", |app| app.step_suggestion(-1)),
+    bind(Completion, "Down", "next", "Next name", |app| { app.query.step_suggestion(1); Ok(()) }),
+    bind(Completion, "Up", "", "Previous name", |app| { app.query.step_suggestion(-1); Ok(()) }),
     bind(Completion, "Esc", "close", "Close the list", |app| app.focus(Pane::Query)),
     bind(Busy, "Ctrl+C", "cancel", "Cancel our statements on the server", App::cancel),
     bind(Anywhere, "Ctrl+S", "save", "Save the script", App::save),
@@ -116,14 +117,14 @@ pub const TABLE: &[Binding] = &[
     bind(Moving, "/", "", "Search the page, the trees or the query", App::ask_search),
     bind(Moving, "n", "", "Find the next match", App::find_next),
     bind(Moving, "?", "", "Help", App::show_help),
-    bind(Page, "Esc q", "close", "Close the page", App::close_page),
-    bind(Page, "Right", "", "Scroll right", |app| app.shift_page(20)),
-    bind(Page, "Left", "", "Scroll left", |app| app.shift_page(-20)),
+    bind(Page, "Esc q", "close", "Close the page", |app| app.overlay.close_page()),
+    bind(Page, "Right", "", "Scroll right", |app| app.overlay.shift_page(20)),
+    bind(Page, "Left", "", "Scroll left", |app| app.overlay.shift_page(-20)),
     bind(Page, "Y y", "copy", "Copy the page, or a fix's statements", App::copy),
     bind(Confirm, "Enter y", "go ahead", "Go ahead", App::agree),
-    bind(Confirm, "n", "", "Don't", App::close_page),
+    bind(Confirm, "n", "", "Don't", |app| app.overlay.close_page()),
     bind(Consent, "y", "yes", "Go ahead", App::agree),
-    bind(Consent, "n", "", "Don't", App::close_page),
+    bind(Consent, "n", "", "Don't", |app| app.overlay.close_page()),
     bind(Fix, "Tab", "next fix", "The finding's next fix", App::next_fix),
     bind(Slice, "s", "on a slice", "Check on a few partitions only", App::agree_otherwise),
     bind(Raw, "Tab ] x", "next view", "EXPLAIN, EXTENDED, CBO, VECTORIZATION, DESCRIBE in turn", |app| app.step_raw(1)),
@@ -133,7 +134,7 @@ pub const TABLE: &[Binding] = &[
     bind(Revisions, "c", "compare", "Compare it with the base", App::compare),
     bind(Recovery, "d", "discard", "Delete the unfinished session", App::agree_otherwise),
     bind(Prompt, "Enter", "ok", "Take the answer", App::answer),
-    bind(Prompt, "Esc Ctrl+C", "cancel", "Give no answer", App::drop_prompt),
+    bind(Prompt, "Esc Ctrl+C", "cancel", "Give no answer", |app| app.overlay.drop_prompt()),
 ];
 
 /// The parts of the table that help lists. A page's own keys are all in its footer.

@@ -1,25 +1,17 @@
-//! Server work, off the screen's thread. Each lane is one session with one statement in flight.
+//! The engine's workers as the screen sees them: what each one runs, and since when.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
-use futures_util::future::LocalBoxFuture;
-use hiveserver2_thrift::{Event, VertexProgress};
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
-use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
+use tokio::sync::mpsc::UnboundedSender;
 
 use super::app::App;
-use crate::hive::{Collector, Observer, Target};
+use crate::engine::{CancellationToken, Command, Event, Target, VertexProgress, Worker};
 
-/// Long enough for a cancel and a close that each meet their own deadline.
-const CLOSE_DEADLINE: Duration = Duration::from_secs(15);
-
-/// What a lane has the screen's thread do.
+/// What another thread has the screen's thread do.
 pub type Reply = Box<dyn FnOnce(&mut App) -> Result<()> + Send>;
-type Work = Box<dyn for<'a> FnOnce(&'a mut Collector, Observer<'a>) -> LocalBoxFuture<'a, Reply> + Send>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum LaneId {
@@ -43,62 +35,34 @@ pub struct Task {
 }
 
 pub struct Lane {
-    jobs: UnboundedSender<(Work, CancellationToken)>,
-    closed: oneshot::Receiver<()>,
+    pub worker: Worker,
     /// The first is running.
     pub tasks: VecDeque<Task>,
-    pub trace: hiveserver2_thrift::Trace,
 }
 
-impl Lane {
-    pub fn open(id: LaneId, target: Arc<Target>, replies: UnboundedSender<Reply>) -> Result<Lane> {
-        let (jobs, mut inbox) = unbounded_channel::<(Work, CancellationToken)>();
-        let (report_closed, closed) = oneshot::channel();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let mut collector = Collector::new(target, CancellationToken::new());
-        let trace = collector.trace();
-        let serve = move || async move {
-            while let Some((work, cancel)) = inbox.recv().await {
-                collector.cancel_with(cancel);
-                let mut observer = |event| {
-                    if let Event::Progress(vertices) = event {
-                        let _ = replies.send(Box::new(move |app| {
-                            app.lane(id)?
-                                .tasks
-                                .front_mut()
-                                .into_iter()
-                                .filter(|task| task.vertices != vertices)
-                                .for_each(|task| {
-                                    (task.vertices, task.moved, task.verdict) = (vertices.clone(), Instant::now(), None)
-                                });
-                            Ok(())
-                        }));
-                    }
-                };
-                let reply = work(&mut collector, &mut observer).await;
-                // The screen may be gone; the session is closed all the same.
-                let _ = replies.send(reply);
-            }
-            collector.close().await;
-            let _ = report_closed.send(());
+/// Without a server there are none.
+pub struct Lanes {
+    pub target: Option<Arc<Target>>,
+    lanes: Vec<Lane>,
+    replies: UnboundedSender<Reply>,
+}
+
+impl Lanes {
+    pub fn open(target: Option<Arc<Target>>, replies: UnboundedSender<Reply>) -> Result<Lanes> {
+        let open = |(target, id): (&Arc<Target>, LaneId)| {
+            let replies = replies.clone();
+            let listener = move |event| {
+                if let Event::Progress(vertices) = event {
+                    let _ = replies.send(Box::new(move |app| app.lanes.show_progress(id, vertices)));
+                }
+            };
+            Ok(Lane { worker: Worker::open(target.clone(), listener)?, tasks: VecDeque::new() })
         };
-        crate::large_stack().spawn(move || runtime.block_on(serve()))?;
-        Ok(Lane { jobs, closed, tasks: VecDeque::new(), trace })
+        let ids = [LaneId::Metadata, LaneId::Runs, LaneId::Watch];
+        let lanes = target.iter().flat_map(|target| ids.map(|id| (target, id))).map(open).collect::<Result<_>>()?;
+        Ok(Lanes { target, lanes, replies })
     }
 
-    pub fn cancel(&self) {
-        self.tasks.iter().for_each(|task| task.cancel.cancel());
-    }
-
-    /// Ends our statement and session on the server.
-    pub async fn close(self) {
-        self.cancel();
-        drop(self.jobs);
-        let _ = tokio::time::timeout(CLOSE_DEADLINE, self.closed).await;
-    }
-}
-
-impl App {
     pub fn lane(&mut self, id: LaneId) -> Result<&mut Lane> {
         self.lanes.get_mut(id as usize).context("this needs a server; open the file again with -u JDBC_URL")
     }
@@ -111,39 +75,23 @@ impl App {
         self.task(LaneId::Metadata).or(self.task(LaneId::Runs)).is_some()
     }
 
-    /// Queues `work`, and has `done` called here with its outcome.
-    pub fn start<T: Send + 'static>(
+    /// Queues a command, and has `done` called on the screen's thread with its outcome.
+    pub fn start<C: Command<Output: Send> + Send + 'static>(
         &mut self,
         id: LaneId,
         label: impl Into<String>,
-        work: impl AsyncFnOnce(&mut Collector, Observer<'_>) -> Result<T> + Send + 'static,
-        done: impl FnOnce(&mut App, Result<T>) -> Result<()> + Send + 'static,
+        command: C,
+        done: impl FnOnce(&mut App, Result<C::Output>) -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        let cancel = CancellationToken::new();
-        let cancelled = cancel.clone();
-        let work: Work = Box::new(move |collector, observer| {
-            Box::pin(async move {
-                let outcome = if cancelled.is_cancelled() {
-                    Err(hiveserver2_thrift::Error::Cancelled.into())
-                } else {
-                    work(collector, observer).await
-                };
-                Box::new(move |app: &mut App| {
-                    let tasks = &mut app.lane(id)?.tasks;
-                    tasks.pop_front();
-                    tasks.front_mut().into_iter().for_each(|next| [next.started, next.moved] = [Instant::now(); 2]);
-                    done(app, outcome)
-                }) as Reply
-            })
-        });
-        let lane = self.lane(id)?;
-        lane.jobs
-            .send((work, cancel.clone()))
-            .ok()
-            .context("the connection's thread has ended; save, and start again")?;
-        let now = Instant::now();
+        let replies = self.replies.clone();
+        let reply = move |outcome| {
+            // The screen may be gone by now.
+            let _ = replies.send(Box::new(move |app| app.lanes.advance(id).and_then(|()| done(app, outcome))));
+        };
+        let (lane, now) = (self.lane(id)?, Instant::now());
+        let (label, cancel) = (label.into(), lane.worker.send(command, reply)?);
         lane.tasks.push_back(Task {
-            label: label.into(),
+            label,
             started: now,
             vertices: Vec::new(),
             cancel,
@@ -152,5 +100,30 @@ impl App {
             verdict: None,
         });
         Ok(())
+    }
+
+    /// The running task has ended, and the next one's clock starts.
+    fn advance(&mut self, id: LaneId) -> Result<()> {
+        let tasks = &mut self.lane(id)?.tasks;
+        tasks.pop_front();
+        if let Some(next) = tasks.front_mut() {
+            [next.started, next.moved] = [Instant::now(); 2];
+        }
+        Ok(())
+    }
+
+    fn show_progress(&mut self, id: LaneId, vertices: Vec<VertexProgress>) -> Result<()> {
+        if let Some(task) = self.lane(id)?.tasks.front_mut().filter(|task| task.vertices != vertices) {
+            (task.vertices, task.moved, task.verdict) = (vertices, Instant::now(), None);
+        }
+        Ok(())
+    }
+
+    pub fn cancel(&self) {
+        self.lanes.iter().flat_map(|lane| &lane.tasks).for_each(|task| task.cancel.cancel());
+    }
+
+    pub async fn close(self) {
+        futures_util::future::join_all(self.lanes.into_iter().map(|lane| lane.worker.close())).await;
     }
 }

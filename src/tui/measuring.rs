@@ -4,21 +4,23 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
-use super::app::{App, Pane};
+use super::app::App;
 use super::keys::Scope;
 use super::lanes::LaneId;
 use super::page::{Lines, Page};
+use super::panes::Pane;
 use super::theme::Role;
+use crate::engine::commands::{Measure, RunProbe, SizeProbes};
+use crate::engine::{measurable, run_cost, run_warning};
 use crate::evidence::Case;
 use crate::evidence::probe::{Probe, SizedProbe};
 use crate::evidence::run::Method;
-use crate::hive::{measurable, run_cost, run_warning};
 use crate::report;
 
 impl App {
     /// The current case, once nothing stands in the way of running statements for it.
     pub fn runnable_case(&mut self) -> Result<Arc<Case>> {
-        ensure!(self.lane(LaneId::Runs)?.tasks.is_empty(), "something is running already; Ctrl+C cancels it");
+        ensure!(self.lanes.lane(LaneId::Runs)?.tasks.is_empty(), "something is running already; Ctrl+C cancels it");
         let case = self.case()?;
         ensure!(
             !case.script.is_empty(),
@@ -39,13 +41,11 @@ impl App {
         lines.extend(run_cost(&case).into_iter().map(|line| (format!("  {line}"), Role::Text)));
         lines.extend(run_warning(&case, method).map(|warning| (format!("\n{warning}"), Role::High)));
         let scope = if method == Method::Explain { Scope::Consent } else { Scope::Confirm };
-        self.show(Page::prose(format!("Get actual rows by {}?", method.describe()), lines).on_yes(scope, move |app| {
-            app.focus = Pane::Time;
-            app.start(
-                LaneId::Runs,
-                "Running",
-                async move |collector, observer| collector.measure(&case, method, observer).await,
-                move |app, run| {
+        self.overlay.show(Page::prose(format!("Get actual rows by {}?", method.describe()), lines).on_yes(
+            scope,
+            move |app| {
+                app.focus = Pane::Time;
+                app.lanes.start(LaneId::Runs, "Running", Measure(case, method), move |app, run| {
                     let run = run?;
                     app.say(report::text::run_summary(&run).remove(0));
                     app.session.case_mut(revision).run = Some(run);
@@ -54,23 +54,23 @@ impl App {
                         app.focus = Pane::Plan;
                     }
                     Ok(())
-                },
-            )
-        }))
+                })
+            },
+        ))
     }
 
     pub fn offer_probes(&mut self) -> Result<()> {
         self.runnable_case()?;
-        let probes = self.analysis.pending_probes();
+        let probes = self.findings.analysis.pending_probes();
         if probes.is_empty() {
-            self.say(if self.analysis.hot_keys.is_empty() {
+            self.say(if self.findings.analysis.hot_keys.is_empty() {
                 "The query has no join or GROUP BY key to count."
             } else {
                 "Every key is counted already."
             });
             return self.focus(Pane::HotKeys);
         }
-        let key_count = self.analysis.key_probes.len();
+        let key_count = self.findings.analysis.key_probes.len();
         self.size_probes(probes, move |app, sized| {
             let mut lines = vec![(
                 "Each of these is one query, under this query's own filters where it has any:\n".to_owned(),
@@ -78,7 +78,7 @@ impl App {
             )];
             lines.extend(describe(&sized));
             let revision = app.session.current;
-            app.show(Page::prose("Probe the data?", lines).on_yes(Scope::Confirm, move |app| {
+            app.overlay.show(Page::prose("Probe the data?", lines).on_yes(Scope::Confirm, move |app| {
                 app.focus = if key_count > 0 { Pane::HotKeys } else { Pane::Findings };
                 let count = sized.len();
                 sized.into_iter().enumerate().try_for_each(|(index, sized)| {
@@ -100,14 +100,9 @@ impl App {
         then: impl FnOnce(&mut App, Vec<SizedProbe>) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let (case, revision) = (self.case()?, self.session.current);
-        self.start(
-            LaneId::Metadata,
-            "Sizing the probes",
-            async move |collector, _| collector.size_probes(&case, probes).await,
-            move |app, sized| {
-                if app.session.current == revision && !app.is_typing() { then(app, sized?) } else { Ok(()) }
-            },
-        )
+        self.lanes.start(LaneId::Metadata, "Sizing the probes", SizeProbes(case, probes), move |app, sized| {
+            if app.session.current == revision && !app.is_typing() { then(app, sized?) } else { Ok(()) }
+        })
     }
 
     pub fn probe(
@@ -117,20 +112,15 @@ impl App {
         then: impl FnOnce(&mut App) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         let (case, label) = (self.session.revisions[revision].case.clone(), format!("Probing {}", sized.probe.purpose));
-        self.start(
-            LaneId::Runs,
-            label,
-            async move |collector, observer| collector.probe(&case, sized, observer).await,
-            move |app, result| {
-                let result = result?;
-                // The answer is about a table, so it holds for the revision that came since too.
-                for index in std::collections::BTreeSet::from([revision, app.session.current]) {
-                    app.session.case_mut(index).probes.push(result.clone());
-                }
-                app.refresh();
-                then(app)
-            },
-        )
+        self.lanes.start(LaneId::Runs, label, RunProbe(case, sized), move |app, result| {
+            let result = result?;
+            // The answer is about a table, so it holds for the revision that came since too.
+            for index in std::collections::BTreeSet::from([revision, app.session.current]) {
+                app.session.case_mut(index).probes.push(result.clone());
+            }
+            app.refresh();
+            then(app)
+        })
     }
 }
 

@@ -10,6 +10,7 @@ mod keys;
 mod lanes;
 mod measuring;
 mod page;
+mod panes;
 mod planning;
 mod reading;
 mod recovery;
@@ -18,34 +19,48 @@ mod stalls;
 mod storing;
 mod terminal;
 mod theme;
-pub mod top;
-mod tree;
+mod top;
 mod view;
 
 use std::time::Instant;
 
 use anyhow::Result;
-pub use app::Start;
 use app::{App, Request};
 use crossterm::event::EventStream;
 use futures_util::{FutureExt, StreamExt};
-use lanes::{Lane, LaneId, Reply};
-pub use terminal::require as require_terminal;
-pub use theme::Theme;
+use lanes::{Lanes, Reply};
+use theme::Theme;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
-/// Says whether the user ended it, and not a signal or a lost terminal.
-pub async fn run(start: Start) -> Result<bool> {
-    let (replies, mut inbox) = unbounded_channel();
-    let ids = [LaneId::Metadata, LaneId::Runs, LaneId::Watch];
-    let lanes = start.target.iter().flat_map(|target| ids.map(|id| Lane::open(id, target.clone(), replies.clone())));
-    let lanes = lanes.collect::<Result<_>>()?;
-    let mut app = App::new(start, lanes, replies);
-    app.attempt(App::begin);
-    let outcome = serve(&mut app, &mut inbox).await;
-    app.finish(outcome.as_ref().is_ok_and(|&by_key| by_key));
-    futures_util::future::join_all(app.lanes.drain(..).map(Lane::close)).await;
-    outcome
+use crate::engine::watch::Watch;
+use crate::screens::{Chosen, Screens, Start};
+
+pub struct Terminal;
+
+impl Screens for Terminal {
+    fn require_terminal(&self) -> Result<()> {
+        terminal::require()
+    }
+
+    fn check_theme(&self, theme: Option<&str>) -> Result<()> {
+        Theme::load(theme).map(drop)
+    }
+
+    async fn workbench(&self, start: Start) -> Result<bool> {
+        let (replies, mut inbox) = unbounded_channel();
+        let (theme, lanes) =
+            (Theme::load(start.theme.as_deref())?, Lanes::open(start.target.clone(), replies.clone())?);
+        let mut app = App::new(start, theme, lanes, replies);
+        app.attempt(App::begin);
+        let outcome = serve(&mut app, &mut inbox).await;
+        app.finish(outcome.as_ref().is_ok_and(|&by_key| by_key));
+        app.lanes.close().await;
+        outcome
+    }
+
+    async fn top(&self, watch: &Watch, read_only: bool, theme: Option<&str>) -> Result<Option<Chosen>> {
+        top::Top::new(watch.url.address(), read_only, Theme::load(theme)?).run(watch).await
+    }
 }
 
 async fn serve(app: &mut App, inbox: &mut UnboundedReceiver<Reply>) -> Result<bool> {
@@ -85,7 +100,7 @@ async fn serve(app: &mut App, inbox: &mut UnboundedReceiver<Reply>) -> Result<bo
         drop((events, screen));
         match request {
             Request::EditOutside => {
-                let edited = terminal::edit_outside(app.editor.text()).await;
+                let edited = terminal::edit_outside(app.query.editor.text()).await;
                 app.attempt(|app| app.set_text(&edited?));
             }
             Request::Suspend => {

@@ -4,13 +4,23 @@ use anyhow::{Context, Result, ensure};
 use regex::{Regex, RegexBuilder};
 use tui_textarea::TextArea;
 
-use super::app::{App, Pane, Request};
+use super::app::{App, Request};
 use super::keys::Scope;
+use super::panes::Pane;
 use super::theme::Role;
 
 pub type Lines = Vec<(String, Role)>;
 type Action = Box<dyn FnOnce(&mut App) -> Result<()>>;
 type Answer = Box<dyn FnOnce(&mut App, String) -> Result<()>>;
+
+/// What lies over the panes, or speaks below them.
+#[derive(Default)]
+pub struct Overlay {
+    pub page: Option<Page>,
+    pub prompt: Option<Prompt>,
+    pub search: Option<Regex>,
+    pub message: Option<(String, Role)>,
+}
 
 pub struct Page {
     pub title: String,
@@ -111,7 +121,7 @@ impl Page {
     }
 }
 
-impl App {
+impl Overlay {
     pub fn show(&mut self, page: Page) -> Result<()> {
         self.page = Some(page);
         Ok(())
@@ -127,16 +137,6 @@ impl App {
         Ok(())
     }
 
-    pub fn agree(&mut self) -> Result<()> {
-        // A key typed ahead, or for something else, must not answer a question that was never on the screen.
-        let seen = self.page.take_if(|page| page.width > 0);
-        seen.and_then(|page| page.yes).map_or(Ok(()), |yes| yes(self))
-    }
-
-    pub fn agree_otherwise(&mut self) -> Result<()> {
-        self.page.take().and_then(|page| page.otherwise).map_or(Ok(()), |otherwise| otherwise(self))
-    }
-
     pub fn ask_for(
         &mut self,
         label: &str,
@@ -150,34 +150,47 @@ impl App {
         Ok(())
     }
 
-    pub fn answer(&mut self) -> Result<()> {
-        self.prompt
-            .take()
-            .map_or(Ok(()), |prompt| (prompt.answer)(self, prompt.input.lines().join(" ").trim().to_owned()))
-    }
-
     pub fn drop_prompt(&mut self) -> Result<()> {
         self.prompt = None;
         Ok(())
     }
+}
+
+impl App {
+    pub fn agree(&mut self) -> Result<()> {
+        // A key typed ahead, or for something else, must not answer a question that was never on the screen.
+        let seen = self.overlay.page.take_if(|page| page.width > 0);
+        seen.and_then(|page| page.yes).map_or(Ok(()), |yes| yes(self))
+    }
+
+    pub fn agree_otherwise(&mut self) -> Result<()> {
+        self.overlay.page.take().and_then(|page| page.otherwise).map_or(Ok(()), |otherwise| otherwise(self))
+    }
+
+    pub fn answer(&mut self) -> Result<()> {
+        self.overlay
+            .prompt
+            .take()
+            .map_or(Ok(()), |prompt| (prompt.answer)(self, prompt.input.lines().join(" ").trim().to_owned()))
+    }
 
     pub fn ask_search(&mut self) -> Result<()> {
-        self.ask_for("Search", "", |app, wanted| {
+        self.overlay.ask_for("Search", "", |app, wanted| {
             if !wanted.is_empty() {
-                app.search = Some(RegexBuilder::new(&regex::escape(&wanted)).case_insensitive(true).build()?);
+                app.overlay.search = Some(RegexBuilder::new(&regex::escape(&wanted)).case_insensitive(true).build()?);
             }
             app.find_next()
         })
     }
 
     pub fn find_next(&mut self) -> Result<()> {
-        let pattern = self.search.clone().context("there is nothing to search for yet")?;
-        let found = match (&mut self.page, self.focus) {
+        let pattern = self.overlay.search.clone().context("there is nothing to search for yet")?;
+        let found = match (&mut self.overlay.page, self.focus) {
             (Some(page), _) => page.find(&pattern),
             (None, Pane::Plan) => self.tree.find(self.case()?.best_plan(), &pattern),
             (None, _) => {
                 self.focus = Pane::Query;
-                self.editor.find(&pattern)
+                self.query.editor.find(&pattern)
             }
         };
         ensure!(found, "no match");
@@ -186,10 +199,10 @@ impl App {
 
     pub fn copy(&mut self) -> Result<()> {
         let shown = |page: &Page| page.lines.iter().map(|(line, _)| format!("{}\n", line.trim_end())).collect();
-        let text = self
-            .page
-            .as_ref()
-            .map_or(self.editor.text().to_owned(), |page| page.payload.clone().unwrap_or_else(|| shown(page)));
+        let text =
+            self.overlay.page.as_ref().map_or(self.query.editor.text().to_owned(), |page| {
+                page.payload.clone().unwrap_or_else(|| shown(page))
+            });
         self.say("Sent to the clipboard, if the terminal allows it (in tmux: set-clipboard on).");
         self.ask(Request::Copy(text))
     }

@@ -7,9 +7,10 @@ use anyhow::{Result, ensure};
 use super::app::App;
 use super::lanes::LaneId;
 use super::theme::Role;
+use crate::engine::Problem;
+use crate::engine::commands::{Connect, Plan};
 use crate::evidence::Case;
 use crate::evidence::session::EDITED;
-use crate::hive::Problem;
 use crate::syntax::script::Script;
 use crate::syntax::token::squeeze;
 use crate::text;
@@ -42,41 +43,35 @@ impl Planning {
 
 impl App {
     pub fn connect(&mut self) -> Result<()> {
-        if self.target.is_none() {
+        if self.lanes.target.is_none() {
             return Ok(());
         }
-        self.start(
-            LaneId::Metadata,
-            "Connecting",
-            async |collector, _| collector.connect().await,
-            |app, version| {
-                app.planning.server_version =
-                    Some(version.map_err(|error| anyhow::anyhow!("{error:#}. F5 tries again"))?);
-                app.planning.hurry();
-                Ok(())
-            },
-        )
+        self.lanes.start(LaneId::Metadata, "Connecting", Connect, |app, version| {
+            app.planning.server_version = Some(version.map_err(|error| anyhow::anyhow!("{error:#}. F5 tries again"))?);
+            app.planning.hurry();
+            Ok(())
+        })
     }
 
     pub fn may_plan_now(&self) -> bool {
-        self.task(LaneId::Metadata).is_none()
+        self.lanes.task(LaneId::Metadata).is_none()
     }
 
     fn script(&self) -> Script {
         Script::new(
-            self.editor.text(),
-            &self.target.as_ref().map(|target| target.variables.clone()).unwrap_or_default(),
+            self.query.editor.text(),
+            &self.lanes.target.as_ref().map(|target| target.variables.clone()).unwrap_or_default(),
         )
     }
 
     /// Shows the revision that this text and query already have, if there is one.
     pub fn recall(&mut self) -> bool {
-        let (text, query) = (self.editor.text(), self.script().query_at(self.editor.cursor()));
+        let (text, query) = (self.query.editor.text(), self.script().query_at(self.query.editor.cursor()));
         let fits = |&index: &usize| {
             let revision = &self.session.revisions[index];
             let still_holds = index == self.session.current
                 || revision.generation == self.session.generation
-                || self.target.is_none();
+                || self.lanes.target.is_none();
             revision.case.script == text && !text.is_empty() && revision.case.query == query && still_holds
         };
         let known = self
@@ -95,7 +90,7 @@ impl App {
 
     pub fn plan_if_changed(&mut self) -> Result<()> {
         let script = self.script();
-        let wanted = (self.editor.text().to_owned(), script.query_at(self.editor.cursor()));
+        let wanted = (self.query.editor.text().to_owned(), script.query_at(self.query.editor.cursor()));
         if self.planning.tried.as_ref() == Some(&wanted) || self.recall() || script.queries().next().is_none() {
             return Ok(());
         }
@@ -106,53 +101,43 @@ impl App {
             self.refresh();
             return Ok(());
         }
-        if self.target.is_none() || self.planning.waits_for_key { Ok(()) } else { self.plan(false) }
+        if self.lanes.target.is_none() || self.planning.waits_for_key { Ok(()) } else { self.plan(false) }
     }
 
     pub fn plan_afresh(&mut self) -> Result<()> {
         ensure!(self.may_plan_now(), "the server is still working on the last request; Ctrl+C cancels it");
-        self.dictionary.clear();
+        self.query.dictionary.clear();
         self.plan(true)
     }
 
     fn plan(&mut self, afresh: bool) -> Result<()> {
-        let (script, query) = (self.editor.text().to_owned(), self.script().query_at(self.editor.cursor()));
+        let (script, query) = (self.query.editor.text().to_owned(), self.script().query_at(self.query.editor.cursor()));
         self.planning.tried = Some((script.clone(), query));
         let sent = script.clone();
-        self.start(
-            LaneId::Metadata,
-            "Planning",
-            async move |collector, _| {
-                if afresh {
-                    collector.forget_tables();
-                }
-                collector.plan(&script, query).await
-            },
-            move |app, planned| {
-                let current = app.editor.text() == sent;
-                match planned.map_err(|error| error.downcast::<Problem>()) {
-                    Ok(case) if current => app.adopt(EDITED, false, case),
-                    Err(Ok(problem)) if current => (app.problem, app.message) = (Some(problem), None),
-                    Err(Err(error)) => return Err(error),
-                    _ => {}
-                }
-                Ok(())
-            },
-        )
+        self.lanes.start(LaneId::Metadata, "Planning", Plan { script, query, afresh }, move |app, planned| {
+            let current = app.query.editor.text() == sent;
+            match planned.map_err(|error| error.downcast::<Problem>()) {
+                Ok(case) if current => app.adopt(EDITED, false, case),
+                Err(Ok(problem)) if current => (app.query.problem, app.overlay.message) = (Some(problem), None),
+                Err(Err(error)) => return Err(error),
+                _ => {}
+            }
+            Ok(())
+        })
     }
 
     /// Makes a case that was just planned the current revision.
     pub fn adopt(&mut self, label: &str, by_fix: bool, case: Case) {
         let slow = std::mem::replace(&mut self.planning.warm, true) && case.compile_seconds > SLOW_COMPILE_SECONDS;
         if slow && !self.planning.waits_for_key {
-            self.message = Some((
+            self.overlay.message = Some((
                 format!("Compiling took {}, so planning now waits for F5.", text::seconds(case.compile_seconds)),
                 Role::Medium,
             ));
         }
         self.planning.waits_for_key = slow;
         self.planning.server_version = Some(case.server_version.clone());
-        self.problem = None;
+        self.query.problem = None;
         let unchanged = |known: &Case| {
             (&known.script, &known.plan.operators, &known.reads, &known.tables)
                 == (&case.script, &case.plan.operators, &case.reads, &case.tables)
@@ -161,7 +146,7 @@ impl App {
             self.session.revisions[self.session.current].generation = self.session.generation;
             return self.say("Planned again: nothing has changed.");
         }
-        self.session.add(&self.source, label, by_fix, case);
+        self.session.add(&self.query.source, label, by_fix, case);
         self.show_revision();
     }
 
@@ -169,19 +154,19 @@ impl App {
     pub fn go_to_query(&mut self) {
         let query = self.session.case().map_or(0, |case| case.query);
         let start = self.script().queries().nth(query).filter(|_| query > 0).map_or(0, |query| query.span.start);
-        self.editor.go_to(start);
+        self.query.editor.go_to(start);
     }
 
     pub fn change_query(&mut self, steps: isize) -> Result<()> {
         let script = self.script();
         let wanted = script
-            .query_at(self.editor.cursor())
+            .query_at(self.query.editor.cursor())
             .checked_add_signed(steps)
             .and_then(|query| script.queries().nth(query));
         let start = wanted
             .map(|query| query.span.start)
             .ok_or_else(|| anyhow::anyhow!("the script has no other query that way; h lists all plans"))?;
-        self.editor.go_to(start);
+        self.query.editor.go_to(start);
         if self.recall() { Ok(()) } else { self.plan(false) }
     }
 }

@@ -5,13 +5,15 @@ use itertools::Itertools;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use super::app::{App, Pane};
+use super::app::App;
 use super::keys::{self, Scope};
 use super::lanes::LaneId;
 use super::page::{Lines, Page, wrapped};
+use super::panes::Pane;
 use super::theme::Role;
+use crate::engine::commands::{Print, Survey};
+use crate::engine::{Explain, is_cancel};
 use crate::evidence::Case;
-use crate::hive::{Collector, Explain, Observer, is_cancel};
 use crate::plan::Attributes;
 use crate::rules::Rule;
 use crate::{report, rules, text};
@@ -24,7 +26,7 @@ fn plain(text: &str) -> Lines {
 
 impl App {
     pub fn show_help(&mut self) -> Result<()> {
-        self.show(Page::new("Keys", |width| {
+        self.overlay.show(Page::new("Keys", |width| {
             let section = |(scope, heading): (Scope, &str)| {
                 let keys = keys::of(scope)
                     .flat_map(|binding| wrapped(&format!("  {:15} {}", binding.keys, binding.help), Role::Text, width));
@@ -49,11 +51,12 @@ impl App {
                 [(vertex.name.clone(), Role::Heading), (attributes(&vertex.attributes), Role::Text)]
             }));
             return self
+                .overlay
                 .show(Page::prose(format!("{} {}", operator.name, operator.id.as_deref().unwrap_or_default()), lines));
         }
-        let finding = self.finding().context("there is no finding to show")?.clone();
+        let finding = self.findings.selected().context("there is no finding to show")?.clone();
         let notes = self.notes_on(&finding);
-        self.show(Page::new(format!("{} {}", finding.severity.label(), finding.rule), move |width| {
+        self.overlay.show(Page::new(format!("{} {}", finding.severity.label(), finding.rule), move |width| {
             let rule = Rule::named(finding.rule).map(|rule| report::rules::page(rule, width)).unwrap_or_default();
             let parts =
                 [(finding.message.clone(), Role::Heading), (report::text::finding(&finding, &case, width), Role::Text)];
@@ -84,10 +87,10 @@ impl App {
             .and_then(|index| case.best_plan().tables_behind(index).into_iter().next());
         let largest = || case.table_reads().max_by_key(|read| read.weight()).map(|read| read.table.name.clone());
         let name = behind
-            .or_else(|| self.finding()?.table.clone())
+            .or_else(|| self.findings.selected()?.table.clone())
             .or_else(largest)
             .context("no table is known; select a scan in the trees")?;
-        let (options, asked) = (self.options.clone(), name.clone());
+        let (options, asked) = (self.findings.options.clone(), name.clone());
         let show = move |app: &mut App, survey: Case| {
             let table = survey
                 .tables
@@ -95,11 +98,11 @@ impl App {
                 .with_context(|| format!("{name} was not described; this needs a connection"))?
                 .clone();
             let findings = rules::analyse(&survey, &options).findings;
-            app.show(Page::new("Table", move |width| {
+            app.overlay.show(Page::new("Table", move |width| {
                 wrapped(&report::table::health(&survey, &table, &findings, width), Role::Text, width)
             }))
         };
-        if self.target.is_none() {
+        if self.lanes.target.is_none() {
             let reads =
                 case.tables.get(&asked).map(|table| (asked.clone(), table.partition_names.clone().unwrap_or_default()));
             return show(
@@ -107,14 +110,13 @@ impl App {
                 Case { reads: reads.into_iter().collect(), tables: case.tables.clone(), ..Case::default() },
             );
         }
-        let survey = async move |collector: &mut Collector, _: Observer<'_>| collector.survey(&asked, &[]).await;
-        self.start(LaneId::Metadata, "Describing the table", survey, move |app, survey| {
+        self.lanes.start(LaneId::Metadata, "Describing the table", Survey(asked), move |app, survey| {
             if app.is_typing() { Ok(()) } else { show(app, survey?) }
         })
     }
 
     pub fn show_overview(&mut self) -> Result<()> {
-        self.show(Page::verbatim(
+        self.overlay.show(Page::verbatim(
             "Vertices and edges",
             plain(&report::text::overview(self.case()?.best_plan()).join("\n")),
         ))
@@ -143,17 +145,17 @@ impl App {
             if preview.complete { "All" } else { "The first" },
             text::counted(preview.rows.len() as u64, "row")
         );
-        self.show(Page::verbatim(title, rows.iter().enumerate().map(line).collect()))
+        self.overlay.show(Page::verbatim(title, rows.iter().enumerate().map(line).collect()))
     }
 
     pub fn step_raw(&mut self, steps: usize) -> Result<()> {
-        self.show_raw(self.page.as_ref().map_or(0, |page| (page.index + steps) % Explain::ALL.len()))
+        self.show_raw(self.overlay.page.as_ref().map_or(0, |page| (page.index + steps) % Explain::ALL.len()))
     }
 
     pub fn show_raw(&mut self, index: usize) -> Result<()> {
         let (case, view) = (self.case()?, Explain::ALL[index]);
         if !case.printed.is_empty() {
-            return self.show(Page::verbatim("As saved", plain(&case.printed)));
+            return self.overlay.show(Page::verbatim("As saved", plain(&case.printed)));
         }
         let page = move |text: &str| {
             let title = Explain::ALL
@@ -164,28 +166,25 @@ impl App {
         };
         // Views that the user has already tabbed past are not worth a compile.
         let label = "Asking for Hive's output";
-        self.lane(LaneId::Metadata)?
+        self.lanes
+            .lane(LaneId::Metadata)?
             .tasks
             .iter()
             .skip(1)
             .filter(|task| task.label == label)
             .for_each(|task| task.cancel.cancel());
-        self.start(
-            LaneId::Metadata,
-            label,
-            async move |collector, _| collector.raw(&case, view).await,
-            move |app, printed| {
-                let awaited = app.page.as_ref().is_some_and(|page| page.scopes == [Scope::Raw] && page.index == index);
-                match printed {
-                    Ok(text) if awaited => app.show(page(&text)),
-                    Err(error) if awaited && !is_cancel(&error) => {
-                        app.show(page(&textwrap::fill(&format!("{error:#}"), 76)))
-                    }
-                    _ => Ok(()),
+        self.lanes.start(LaneId::Metadata, label, Print(case, view), move |app, printed| {
+            let awaited =
+                app.overlay.page.as_ref().is_some_and(|page| page.scopes == [Scope::Raw] && page.index == index);
+            match printed {
+                Ok(text) if awaited => app.overlay.show(page(&text)),
+                Err(error) if awaited && !is_cancel(&error) => {
+                    app.overlay.show(page(&textwrap::fill(&format!("{error:#}"), 76)))
                 }
-            },
-        )?;
-        self.show(page("…"))
+                _ => Ok(()),
+            }
+        })?;
+        self.overlay.show(page("…"))
     }
 }
 

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use super::app::{App, Pane, QUIT_QUESTION};
+use super::app::{App, QUIT_QUESTION};
 use super::keys::Scope;
 use super::page::Page;
+use super::panes::Pane;
 use super::theme::Role;
 use crate::evidence::saved;
 use crate::evidence::session::Session;
@@ -22,11 +23,11 @@ fn path_of(answer: &str) -> Result<PathBuf> {
 impl App {
     pub fn save(&mut self) -> Result<()> {
         let write = |app: &mut App, path: PathBuf| {
-            files::write_text(&path, app.editor.text())?;
+            files::write_text(&path, app.query.editor.text())?;
             app.say(format!("Saved {}.", path.display()));
-            app.storing.holds(app.editor.text().to_owned(), Some(path));
+            app.storing.holds(app.query.editor.text().to_owned(), Some(path));
             // It would still call the script unsaved.
-            app.page.take_if(|page| page.title == QUIT_QUESTION);
+            app.overlay.page.take_if(|page| page.title == QUIT_QUESTION);
             Ok(())
         };
         match self.storing.file() {
@@ -42,13 +43,13 @@ impl App {
         extension: &str,
         write: impl FnOnce(&mut App, PathBuf) -> Result<()> + 'static,
     ) -> Result<()> {
-        let stem = Path::new(&self.source)
+        let stem = Path::new(&self.query.source)
             .file_stem()
             .and_then(|stem| stem.to_str())
             .filter(|stem| !stem.starts_with('-'))
             .unwrap_or("query");
-        self.ask_for(label, &format!("{stem}.{extension}"), |app, answer| match path_of(&answer)? {
-            path if path.exists() => app.show(
+        self.overlay.ask_for(label, &format!("{stem}.{extension}"), |app, answer| match path_of(&answer)? {
+            path if path.exists() => app.overlay.show(
                 Page::prose("Replace the file?", vec![(format!("{answer} exists."), Role::Text)])
                     .on_yes(Scope::Consent, |app| write(app, path)),
             ),
@@ -58,7 +59,7 @@ impl App {
 
     pub fn ask_case_path(&mut self) -> Result<()> {
         self.ask_path("Save the case as", "case.json", |app, path| {
-            app.storing.export.save_case(&path, &app.session, &app.options)?;
+            app.storing.export.save_case(&path, &app.session, &app.findings.options)?;
             app.say(format!("Saved {}; `hivetune open` restores it.", path.display()));
             Ok(())
         })
@@ -71,7 +72,7 @@ impl App {
             app.storing.export.save_report(
                 &path,
                 &app.session,
-                &app.options,
+                &app.findings.options,
                 if is_html { Style::Html } else { Style::Markdown },
             )?;
             app.say(format!("Wrote {}.", path.display()));
@@ -96,17 +97,20 @@ impl App {
         let text = format!(
             "Every user of this host can then read the session, {seen}, until you press L again or quit. They run:\n\n  {command}"
         );
-        self.show(Page::prose("Share the session live?", vec![(text, Role::Text)]).on_yes(Scope::Consent, move |app| {
-            Export { share: true, ..app.storing.export }.save_case(&path, &app.session, &app.options)?;
-            app.storing.shared = Some(path);
-            app.say(format!("Shared: {command}"));
-            Ok(())
-        }))
+        self.overlay.show(Page::prose("Share the session live?", vec![(text, Role::Text)]).on_yes(
+            Scope::Consent,
+            move |app| {
+                Export { share: true, ..app.storing.export }.save_case(&path, &app.session, &app.findings.options)?;
+                app.storing.shared = Some(path);
+                app.say(format!("Shared: {command}"));
+                Ok(())
+            },
+        ))
     }
 
     pub fn ask_open(&mut self) -> Result<()> {
         self.ensure_own()?;
-        self.ask_for("Open", "", |app, answer| {
+        self.overlay.ask_for("Open", "", |app, answer| {
             let path = path_of(&answer)?;
             let text = files::read_saved(&path)?;
             if Session::is_case_file(&text) {
@@ -120,7 +124,7 @@ impl App {
                     app.take_up(session)
                 };
                 return if app.has_work() {
-                    app.show(Page::prose("Leave this session?", question).on_yes(Scope::Consent, open))
+                    app.overlay.show(Page::prose("Leave this session?", question).on_yes(Scope::Consent, open))
                 } else {
                     open(app)
                 };
@@ -130,8 +134,8 @@ impl App {
             }
             let text = files::read_text(&path)?;
             app.set_text(&text)?;
-            app.editor.go_to(0);
-            app.source = answer;
+            app.query.editor.go_to(0);
+            app.query.source = answer;
             app.storing.holds(text, Some(path));
             Ok(())
         })

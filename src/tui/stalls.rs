@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use hiveserver2_thrift::VertexProgress;
 
 use super::app::App;
 use super::lanes::LaneId;
-use crate::evidence::activity::{self, Verdict};
+use crate::engine::VertexProgress;
+use crate::evidence::activity::Verdict;
 use crate::text;
 
 const STALL: Duration = Duration::from_secs(6);
@@ -15,9 +15,9 @@ const STALL: Duration = Duration::from_secs(6);
 impl App {
     pub fn explain_stalls(&mut self) -> Result<()> {
         for id in [LaneId::Runs, LaneId::Metadata] {
-            let idle = self.task(LaneId::Watch).is_none();
-            let Some(lane) = self.lanes.get_mut(id as usize).filter(|_| idle) else { continue };
-            let trace = lane.trace.clone();
+            let idle = self.lanes.task(LaneId::Watch).is_none();
+            let Some(lane) = self.lanes.lane(id).ok().filter(|_| idle) else { continue };
+            let find = lane.worker.own_query();
             let Some(task) = lane.tasks.front_mut().filter(|task| task.moved.max(task.looked).elapsed() > STALL) else {
                 continue;
             };
@@ -27,32 +27,25 @@ impl App {
                 task.verdict = by_progress(&task.vertices, still);
                 continue;
             }
-            self.start(
-                LaneId::Watch,
-                "",
-                async |collector, _| collector.activity().await,
-                move |app, snapshot| {
-                    let judged = snapshot.map(|snapshot| activity::judge(&snapshot)).unwrap_or_default();
-                    let own = judged.into_iter().find(|judged| {
-                        trace.is(judged.query.session.as_deref(), &judged.query.operation) && !judged.query.is_over()
-                    });
-                    let own = own.filter(|own| own.verdict != Verdict::Running).map(|own| match own.verdict {
-                        Verdict::Compiling => format!("compiling: {}", own.evidence[0]),
-                        verdict => format!(
-                            "{}: {}",
-                            verdict.name(),
-                            own.evidence.iter().take(2).map(|line| line.trim()).collect::<Vec<_>>().join(" ")
-                        ),
-                    });
-                    app.lane(id)?
-                        .tasks
-                        .front_mut()
-                        .into_iter()
-                        .filter(|task| task.moved == moved)
-                        .for_each(|task| task.verdict = own.clone());
-                    Ok(())
-                },
-            )?;
+            self.lanes.start(LaneId::Watch, "", find, move |app, own| {
+                let own = own.ok().flatten();
+                let own = own.filter(|own| own.verdict != Verdict::Running).map(|own| match own.verdict {
+                    Verdict::Compiling => format!("compiling: {}", own.evidence[0]),
+                    verdict => format!(
+                        "{}: {}",
+                        verdict.name(),
+                        own.evidence.iter().take(2).map(|line| line.trim()).collect::<Vec<_>>().join(" ")
+                    ),
+                });
+                app.lanes
+                    .lane(id)?
+                    .tasks
+                    .front_mut()
+                    .into_iter()
+                    .filter(|task| task.moved == moved)
+                    .for_each(|task| task.verdict = own.clone());
+                Ok(())
+            })?;
         }
         Ok(())
     }

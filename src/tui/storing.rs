@@ -7,14 +7,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use tokio::sync::mpsc::UnboundedSender;
 
-use super::app::{App, Pane, Start};
+use super::app::App;
 use super::file_watch::FileWatch;
 use super::keys::Scope;
 use super::lanes::Reply;
 use super::page::Page;
+use super::panes::Pane;
 use super::recovery::Slot;
 use super::theme::Role;
 use crate::evidence::session::Session;
+use crate::screens::Start;
 use crate::share::Export;
 use crate::share::credentials;
 use crate::{files, text};
@@ -111,12 +113,13 @@ impl App {
         let gathered = revisions.len() > 1
             || !notes.is_empty()
             || revisions.iter().any(|revision| revision.case.run.is_some() || !revision.case.probes.is_empty());
-        self.editor.text() != self.storing.saved_text || (gathered && self.session != self.storing.opened)
+        self.query.editor.text() != self.storing.saved_text || (gathered && self.session != self.storing.opened)
     }
 
     fn start_saving(&mut self) -> Result<()> {
         if self.storing.slot.is_none() && self.has_work() {
-            self.storing.slot = Some(Slot::create(&self.source).context("the session can't be saved as it goes")?);
+            self.storing.slot =
+                Some(Slot::create(&self.query.source).context("the session can't be saved as it goes")?);
         }
         let Storing { slot, shared, save_case, export, .. } = &self.storing;
         let copies = [
@@ -124,11 +127,11 @@ impl App {
             save_case.clone().map(|path| (path, *export)),
             shared.clone().map(|path| (path, Export { share: true, ..*export })),
         ];
-        let (session, options) = (self.session.clone(), self.options.clone());
+        let (session, options) = (self.session.clone(), self.findings.options.clone());
         let write = move || {
             copies.into_iter().flatten().try_for_each(|(path, export)| export.save_case(&path, &session, &options))
         };
-        self.storing.saving = Some(crate::large_stack().spawn(write)?);
+        self.storing.saving = Some(crate::stack::large().spawn(write)?);
         Ok(())
     }
 
@@ -141,7 +144,7 @@ impl App {
         if !self.storing.is_following()
             && let Err(error) = self.start_saving().and_then(|()| self.storing.finish_saving())
         {
-            crate::cli::note(&format!("hivetune: {error:#}"));
+            files::note(&format!("hivetune: {error:#}"));
         }
         self.storing.slot.take().filter(|_| by_key).into_iter().for_each(Slot::discard);
     }
@@ -156,21 +159,21 @@ impl App {
             ensure!(exists, "the session is no longer shared; this is how it last stood");
             let session = Session::from_json(&files::read_saved(&path)?)?;
             let moved = session.current != self.session.current;
-            self.page.take_if(|page| page.selection.is_some());
+            self.overlay.page.take_if(|page| page.selection.is_some());
             self.base.take_if(|base| *base >= session.revisions.len());
             self.storing.saved_text = session.draft.clone();
-            self.editor.replace(&session.draft);
+            self.query.editor.replace(&session.draft);
             self.session = session;
             if moved { self.show_revision() } else { self.refresh() }
         } else if let Some(text) =
             exists.then(|| files::read_text(&path)).transpose()?.filter(|text| *text != self.storing.saved_text)
         {
-            let had_edits = self.editor.text() != self.storing.saved_text;
+            let had_edits = self.query.editor.text() != self.storing.saved_text;
             self.set_text(&text)?;
             self.storing.saved_text = text;
             self.say(format!(
                 "{} changed on disk, and is shown.{}",
-                self.source,
+                self.query.source,
                 if had_edits { " Undo brings back your own edits." } else { "" }
             ));
         }
@@ -178,7 +181,7 @@ impl App {
     }
 
     pub fn offer_recovery(&mut self) {
-        let named = (!self.session.draft.is_empty()).then_some(self.source.as_str());
+        let named = (!self.session.draft.is_empty()).then_some(self.query.source.as_str());
         let Some((slot, session)) = Slot::abandoned(named) else { return };
         let summary = format!(
             "A workbench ended without quitting. It had {} and this text:\n",
@@ -194,21 +197,21 @@ impl App {
             std::mem::replace(&mut app.storing.slot, slot.take()).into_iter().for_each(Slot::discard);
             app.take_up(credentials::restored(session, &app.storing.saved_text))
         });
-        self.page = Some(page.or_else(Scope::Recovery, move |_| {
+        self.overlay.page = Some(page.or_else(Scope::Recovery, move |_| {
             unwanted.take().into_iter().for_each(Slot::discard);
             Ok(())
         }));
     }
 
     pub fn take_up(&mut self, session: Session) -> Result<()> {
-        ensure!(self.task(super::lanes::LaneId::Runs).is_none(), "something is running; Ctrl+C cancels it");
-        self.editor.replace(&session.draft);
-        (self.session, self.base, self.problem) = (session, None, None);
-        self.source = self
+        ensure!(self.lanes.task(super::lanes::LaneId::Runs).is_none(), "something is running; Ctrl+C cancels it");
+        self.query.editor.replace(&session.draft);
+        (self.session, self.base, self.query.problem) = (session, None, None);
+        self.query.source = self
             .session
             .revisions
             .get(self.session.current)
-            .map_or(self.source.clone(), |revision| revision.source.clone());
+            .map_or(self.query.source.clone(), |revision| revision.source.clone());
         self.show_revision();
         self.go_to_query();
         self.planning.hurry();
@@ -217,13 +220,13 @@ impl App {
     }
 
     pub fn name_missing_secrets(&mut self) {
-        let missing = crate::secrets::missing_from(self.editor.text());
+        let missing = crate::secrets::missing_from(self.query.editor.text());
         if !missing.is_empty() && !self.storing.is_following() {
             let notice = format!(
                 "Saved copies hold no credentials: put back the hidden value of {}.",
                 text::listed(&missing, 2)
             );
-            self.message = Some((notice, Role::Medium));
+            self.overlay.message = Some((notice, Role::Medium));
         }
     }
 }

@@ -1,7 +1,6 @@
 //! The live list of `hivetune top`.
 
 use std::path::Path;
-use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use crossterm::event::{Event, EventStream, KeyEvent, KeyEventKind};
@@ -11,19 +10,18 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::Layout;
 use ratatui::text::Line;
-use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
 use tui_textarea::TextArea;
 
 use super::page::{Lines, wrapped};
 use super::terminal::{Endings, Screen};
 use super::theme::{Role, Theme};
 use super::{keys, view};
+use crate::engine::watch::{News, REFRESH, Watch, kill_statement};
 use crate::evidence::activity::{Judged, Snapshot, Verdict, judge};
-use crate::hive::watch::{Watcher, kill_statement};
 use crate::report::activity as words;
+use crate::screens::Chosen;
 use crate::{files, text};
-
-const REFRESH: Duration = Duration::from_secs(2);
 
 type Action = fn(&mut Top) -> Result<()>;
 
@@ -40,20 +38,9 @@ const KEYS: [(&str, &str, Action); 8] = [
     ("q Esc Ctrl+C", "quit", |top| { top.ended = true; Ok(()) }),
 ];
 
-/// A query to open in the workbench.
-pub struct Chosen {
-    pub sql: String,
-    pub database: String,
-}
-
 enum Question {
     Kill(Box<Judged>),
     Database(String, Box<TextArea<'static>>),
-}
-
-enum News {
-    Looked(Result<Snapshot>),
-    Killed(Result<()>),
 }
 
 pub struct Top {
@@ -93,14 +80,9 @@ impl Top {
         }
     }
 
-    pub async fn run(mut self, mut watcher: Watcher) -> Result<Option<Chosen>> {
-        let ((victims, orders), (report, mut news)) = (unbounded_channel(), unbounded_channel());
-        let outcome = tokio::select! {
-            outcome = self.serve(victims, &mut news) => outcome,
-            () = watch(&mut watcher, orders, report) => Ok(()),
-        };
-        watcher.close().await;
-        outcome.map(|()| self.chosen)
+    pub async fn run(mut self, watch: &Watch) -> Result<Option<Chosen>> {
+        watch.during(async |victims, news| self.serve(victims, news).await).await?;
+        Ok(self.chosen)
     }
 
     async fn serve(&mut self, victims: UnboundedSender<Judged>, news: &mut UnboundedReceiver<News>) -> Result<()> {
@@ -316,19 +298,6 @@ impl Top {
             .map(|(keys, hint, _)| (keys.split(' ').next().unwrap_or_default(), *hint));
         frame.render_widget(theme.hints([("↓↑", "select")].into_iter().chain(hints)), footer);
         view::disarm(frame);
-    }
-}
-
-async fn watch(watcher: &mut Watcher, mut orders: UnboundedReceiver<Judged>, report: UnboundedSender<News>) {
-    while report.send(News::Looked(watcher.snapshot().await)).is_ok() {
-        if let Ok(Some(victim)) = tokio::time::timeout(REFRESH, orders.recv()).await {
-            let killed = watcher.kill(&victim).await;
-            if killed.is_ok() {
-                // First, or the list would show as running what the message calls killed.
-                let _ = report.send(News::Looked(watcher.snapshot().await));
-            }
-            let _ = report.send(News::Killed(killed));
-        }
     }
 }
 

@@ -15,5 +15,6 @@ mod sample;
 #[path = "../support/mod.rs"]
 mod support;
 mod table_rules;
+mod tpcds;
 mod verify;
 mod workbench;

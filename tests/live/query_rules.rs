@@ -256,3 +256,16 @@ fn well_written_queries_on_healthy_tables_get_nothing_above_low() {
         assert!(loud.is_empty(), "{query}\n{loud:#?}");
     }
 }
+
+#[test]
+fn distinct_is_dropped_only_over_a_key() {
+    let hive = hive();
+    let counting = |keys: &str| {
+        format!("SET hive.optimize.countdistinct=false;
+        SELECT count(DISTINCT optional) AS kinds, sum(n) AS n FROM (SELECT optional, count(*) AS n FROM fact GROUP BY {keys}) s")
+    };
+    hive.assert_fixed("count-distinct", &counting("optional"), &[]);
+    let fixed = hive.check(&counting("optional"), &[]).fixed("count-distinct");
+    assert!(fixed.contains("SELECT count(optional) AS kinds, sum(n) AS n FROM (SELECT optional, count(*)"));
+    assert!(hive.check(&counting("optional, k"), &[]).fixed("count-distinct").contains("per_value"));
+}

@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 
 use crate::support::terminal::Terminal;
-use crate::support::{check_saved, command, fixture, in_project, list, run};
+use crate::support::{check_saved, command, finish, fixture, in_project, list, run};
 
 fn recorded() -> String {
     fs::read_to_string(in_project("src/sandbox/sample/report.case.json")).unwrap()
@@ -37,6 +37,20 @@ fn a_case_file_of_each_released_format_opens_whole() {
         [&old, &copy].map(|path| serde_json::from_str::<Value>(&fs::read_to_string(path).unwrap()).unwrap());
     assert!(is_within(&old, &new));
     assert_eq!(fs::metadata(copy).unwrap().permissions().mode() & 0o777, 0o600);
+}
+
+#[test]
+fn the_released_json_is_within_todays() {
+    let mut released = command(&["check", "--format", "json", "--min-bytes", "0", "--plan", "format-1.case.json"]);
+    let today = finish(released.current_dir(in_project("tests/fixtures/released")), b"").json();
+    let mut released: Value =
+        serde_json::from_str(&fs::read_to_string(in_project("tests/fixtures/released/format-1.report.json")).unwrap())
+            .unwrap();
+    assert!(!list(&released["queries"][0]["plan"]["operators"]).is_empty());
+    // That figure was wrong for a partitioned table: Hive gives only the largest of its partitions' counts.
+    let statistics = released["tables"][0]["column_statistics"].as_object_mut().unwrap().values_mut();
+    statistics.for_each(|column| column["distinct_at_least"] = column["distinct_count"].take());
+    assert!(is_within(&released, &today), "{today:#}");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod cases;
 mod corpus;
 mod forms;
+mod layers;
 mod saved;
 mod snapshots;
 #[path = "../support/mod.rs"]

@@ -151,3 +151,16 @@ fn a_description_with_quoted_cells_reads_the_same() {
     };
     assert_eq!(read(&clean.lines().map(quoted).collect::<String>()), read(&clean));
 }
+
+#[test]
+fn each_of_many_plans_holds_only_its_own_text() {
+    let dir = tempfile::tempdir().unwrap();
+    let [plans, case] = ["plans", "case"].map(|name| dir.path().join(name).display().to_string());
+    let stored_bytes = |count: usize| {
+        std::fs::write(&plans, (fixture("user-level") + "\n").repeat(count)).unwrap();
+        let report = crate::support::run(&["check", "--format", "json", "--plan", &plans, "--save-case", &case]).json();
+        assert_eq!(list(&report["queries"]).len(), count);
+        std::fs::metadata(&case).unwrap().len()
+    };
+    assert!(stored_bytes(40) < 11 * stored_bytes(4));
+}

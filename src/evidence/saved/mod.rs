@@ -24,7 +24,8 @@ pub fn is_output(text: &str) -> bool {
         || (split::foreign_engine(&uncommented).is_some() && classify(text) != Class::Select)
 }
 
-/// One case for each plan, each with all the tables described; with no plan, one for the tables.
+/// One case for each plan, with its own text and the described tables that it names. The first case also gets all other
+/// text, and the tables that no plan names. With no plan there is one case, for the tables.
 pub fn read(text: &str) -> Result<Vec<Case>> {
     let outputs = split::outputs(text);
     if outputs.is_empty() {
@@ -39,7 +40,9 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
         }
     }
     let (mut plans, mut dependencies, mut tables) = (Vec::new(), Vec::new(), Vec::new());
+    let mut printed: Vec<Vec<String>> = vec![Vec::new()];
     for output in &outputs {
+        let counts = (plans.len(), dependencies.len());
         match output.layout {
             Layout::Classic => plans.push(plan::classic::parse(&output.text)?),
             Layout::UserLevel => plans.push(plan::user_level::parse(&output.text)?),
@@ -55,27 +58,51 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
                 (json, cut_off) => plans.push(Plan { cut_off, ..plan::json::parse(&json)? }),
             },
         }
+        let owner = if plans.len() > counts.0 {
+            counts.0
+        } else if dependencies.len() > counts.1 {
+            counts.1
+        } else {
+            0
+        };
+        printed.resize(printed.len().max(owner + 1), Vec::new());
+        printed[owner].push(crate::secrets::hidden_in_output(output.text.trim_end()));
     }
-    let printed = outputs.iter().map(|output| crate::secrets::hidden_in_output(output.text.trim_end())).join("\n\n");
-    let count = plans.len().max(dependencies.len()).max(1);
+    let by_bare_name = tables.iter().into_group_map_by(|table| bare(&table.name));
     let (mut plans, mut dependencies) = (plans.into_iter(), dependencies.into_iter());
-    let case = |_| {
-        let plan = plans.next().unwrap_or_default();
-        let reads = dependencies.next().unwrap_or_else(|| reads_of(&plan, &tables));
-        let tables = tables.iter().map(|table| (table.name.clone(), table.clone())).collect();
-        Case { plan, reads, tables, printed: printed.clone(), ..Case::default() }
+    let mut unnamed: BTreeMap<&String, &Table> = tables.iter().map(|table| (&table.name, table)).collect();
+    let case = |printed: Vec<String>| {
+        let (plan, listed) = (plans.next().unwrap_or_default(), dependencies.next());
+        let scanned = plan.operators.iter().filter_map(|scan| scan.table().or(scan.alias().map(str::to_owned)));
+        let names = scanned
+            .chain(plan.partitions.iter().map(|(table, _)| table.clone()))
+            .chain(listed.iter().flat_map(BTreeMap::keys).cloned());
+        let named = names.unique().flat_map(|name| by_bare_name.get(bare(&name))).flatten().copied().collect_vec();
+        named.iter().for_each(|table| _ = unnamed.remove(&table.name));
+        let reads = listed.unwrap_or_else(|| {
+            reads_of(&plan, &if plan.operators.is_empty() { tables.iter().collect() } else { named.clone() })
+        });
+        let tables = named.into_iter().map(|table| (table.name.clone(), table.clone())).collect();
+        Case { plan, reads, tables, printed: printed.join("\n\n"), ..Case::default() }
     };
-    Ok((0..count).map(case).collect())
+    let mut cases = printed.into_iter().map(case).collect_vec();
+    cases[0].tables.extend(unnamed.into_iter().map(|(name, table)| (name.clone(), table.clone())));
+    Ok(cases)
+}
+
+fn bare(table: &str) -> &str {
+    table.rsplit('.').next().unwrap_or_default()
 }
 
 /// Only tables of which it is known what is read: a plain plan does not list its partitions.
-fn reads_of(plan: &Plan, tables: &[Table]) -> BTreeMap<String, Vec<String>> {
+fn reads_of(plan: &Plan, tables: &[&Table]) -> BTreeMap<String, Vec<String>> {
     let mut reads: BTreeMap<_, _> = plan.partitions.iter().cloned().unique().into_group_map().into_iter().collect();
     reads.values_mut().for_each(|partitions| partition::sort(partitions));
     for table in tables.iter().filter(|table| !table.columns.is_empty()) {
-        let bare = table.name.rsplit('.').next();
-        let scanned =
-            plan.operators.iter().any(|scan| scan.table().map_or(scan.alias() == bare, |name| name == table.name));
+        let scanned = plan
+            .operators
+            .iter()
+            .any(|scan| scan.table().map_or(scan.alias() == Some(bare(&table.name)), |name| name == table.name));
         if (scanned && !table.is_partitioned())
             || (plan.operators.is_empty() && table.is_partitioned() != table.partitions.is_empty())
         {

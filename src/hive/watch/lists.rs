@@ -62,7 +62,7 @@ impl Lister {
             }
             self.link = None;
             let mut session = Session::connect(&self.url).await?;
-            crate::hive::ensure_hive(&mut session).await?;
+            crate::hive::link::ensure_hive(&mut session).await?;
             let mut get = async |key: &str| setting(&mut session, &format!("hive.{key}")).await;
             let (port, scheme) = (
                 get("server2.webui.port").await?,

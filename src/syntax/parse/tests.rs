@@ -21,7 +21,7 @@ fn operators_bind_as_in_hive() {
     assert_eq!(grouped("a OR NOT b = 1 AND c"), "(or: a, (and: (not: (=: b, 1)), c))");
     assert_eq!(grouped("a - b - c * -d"), "(-: (-: a, b), (*: c, (-: d)))");
     assert_eq!(grouped("a BETWEEN 1 AND f(2) + 30 days AND b"), "(and: (between: a, 1, (+: f(2), (interval: 30))), b)");
-    assert_eq!(grouped("m['k'].x IS NOT NULL"), "(is not null: (.: ([]: m, 'k')))");
+    assert_eq!(grouped("m['k'].x IS NOT NULL"), "(is not null: m['k'].x)");
 }
 
 #[test]
@@ -57,7 +57,7 @@ fn the_select_of_a_write_stands_alone() {
 
 #[test]
 fn endless_nesting_is_given_up() {
-    crate::with_large_stack(|| {
+    crate::stack::with_large(|| {
         for deep in ["(".repeat(100_000), "1+".repeat(100_000), "NOT ".repeat(100_000), "(SELECT ".repeat(100_000)] {
             assert!(statement(&format!("SELECT {deep}1")).is_err());
         }

@@ -5,15 +5,9 @@ use std::collections::HashMap;
 use itertools::Itertools;
 
 use super::highlight::KEYWORDS;
+use crate::engine::commands::Lookup;
 use crate::syntax::quote;
 use crate::syntax::token::{Kind, Token, is_word, significant};
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub enum Lookup {
-    Databases,
-    Tables(String),
-    Columns(String),
-}
 
 pub type Dictionary = HashMap<Lookup, Vec<String>>;
 

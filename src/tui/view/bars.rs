@@ -15,7 +15,7 @@ const MOST_STATUS_LINES: usize = 4;
 
 pub fn header(app: &App, width: usize) -> Line<'static> {
     let case = app.session.case();
-    let place = match &app.target {
+    let place = match &app.lanes.target {
         _ if app.storing.is_following() => "following, read-only".to_owned(),
         _ if app.session.recorded => "recorded, no server".to_owned(),
         Some(target) => format!(
@@ -53,23 +53,28 @@ pub fn header(app: &App, width: usize) -> Line<'static> {
 
 /// The last message or Hive's objection to the text, and what is running.
 pub fn status(app: &App, width: usize) -> Lines {
-    let problem = app.problem.as_ref().map(|problem| (problem.describe(app.editor.text()), Role::High));
+    let problem = app.query.problem.as_ref().map(|problem| (problem.describe(app.query.editor.text()), Role::High));
     let said = app
+        .overlay
         .message
         .clone()
         .or(problem)
         .map(|(text, role)| wrapped(&format!(" {}", text::one_line(&text)), role, width));
-    let mut running = [LaneId::Runs, LaneId::Metadata].into_iter().filter_map(|lane| app.task(lane)).map(|task| {
-        let (done, all) =
-            (task.vertices.iter().filter(|vertex| Some(vertex.completed) == vertex.total).count(), task.vertices.len());
-        let vertices = if all > 0 { format!(", {done} of {all} vertices") } else { String::new() };
-        format!(
-            "{}… {} s{vertices}",
-            if task.cancel.is_cancelled() { "Cancelling" } else { &task.label },
-            task.started.elapsed().as_secs()
-        )
-    });
-    let verdicts = app.lanes.iter().filter_map(|lane| lane.tasks.front()?.verdict.as_ref());
+    let mut running =
+        [LaneId::Runs, LaneId::Metadata].into_iter().filter_map(|lane| app.lanes.task(lane)).map(|task| {
+            let (done, all) = (
+                task.vertices.iter().filter(|vertex| Some(vertex.completed) == vertex.total).count(),
+                task.vertices.len(),
+            );
+            let vertices = if all > 0 { format!(", {done} of {all} vertices") } else { String::new() };
+            format!(
+                "{}… {} s{vertices}",
+                if task.cancel.is_cancelled() { "Cancelling" } else { &task.label },
+                task.started.elapsed().as_secs()
+            )
+        });
+    let verdicts =
+        [LaneId::Metadata, LaneId::Runs].into_iter().filter_map(|lane| app.lanes.task(lane)?.verdict.as_ref());
     let stalled = verdicts.flat_map(|verdict| wrapped(&format!(" {}", text::one_line(verdict)), Role::Medium, width));
     let running = Some(running.join("   ")).filter(|running| !running.is_empty());
     said.into_iter()

@@ -10,10 +10,11 @@ use ratatui::layout::{Layout, Position, Rect};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{Block, Clear, Paragraph};
 
-use super::app::{App, PANES, Pane};
+use super::app::App;
 use super::page::Lines;
 use super::theme::{Role, Theme};
 use crate::text;
+use crate::tui::panes::{PANES, Pane};
 
 const SMALLEST: (u16, u16) = (40, 10);
 const ROOM_FOR_ALL_PANES: (u16, u16) = (120, 32);
@@ -30,8 +31,8 @@ pub fn draw(frame: &mut Frame, app: &mut App) {
         Layout::vertical([Length(1), Fill(1), Length(status.len().max(1) as u16), Length(1)]).areas(area);
     frame.render_widget(bars::header(app, area.width.into()), header);
     frame.render_widget(bars::footer(app, area.width.into()), footer);
-    let cursor = if app.page.is_some() { page(frame, app, body) } else { all_panes(frame, app, body) };
-    match &app.prompt {
+    let cursor = if app.overlay.page.is_some() { page(frame, app, body) } else { all_panes(frame, app, body) };
+    match &app.overlay.prompt {
         Some(prompt) => {
             let [label, input] =
                 Layout::horizontal([Length(prompt.label.chars().count() as u16), Fill(1)]).areas(status_area);
@@ -77,7 +78,7 @@ fn all_panes(frame: &mut Frame, app: &mut App, body: Rect) -> Option<Position> {
 }
 
 fn page(frame: &mut Frame, app: &mut App, area: Rect) -> Option<Position> {
-    let page = app.page.as_mut()?;
+    let page = app.overlay.page.as_mut()?;
     let (width, height) = (usize::from(area.width.saturating_sub(4)), usize::from(area.height.saturating_sub(2)));
     page.fit(width, height);
     let line = |(index, (text, role)): (usize, &(String, Role))| {
@@ -86,7 +87,7 @@ fn page(frame: &mut Frame, app: &mut App, area: Rect) -> Option<Position> {
             _ if page.selection.is_some_and(|(selected, _)| selected == index) => {
                 (text::pad(&text, width), Role::Selected)
             }
-            _ if app.search.as_ref().is_some_and(|search| search.is_match(&text)) => {
+            _ if app.overlay.search.as_ref().is_some_and(|search| search.is_match(&text)) => {
                 (text::clip(&text, width), Role::Found)
             }
             _ => (text::clip(&text, width), *role),
@@ -108,7 +109,7 @@ fn page(frame: &mut Frame, app: &mut App, area: Rect) -> Option<Position> {
 }
 
 fn suggestions(frame: &mut Frame, app: &App, cursor: Position, body: Rect) {
-    let Some(list) = app.suggestions.as_ref().filter(|list| !list.choices.is_empty()) else { return };
+    let Some(list) = app.query.suggestions.as_ref().filter(|list| !list.choices.is_empty()) else { return };
     let shown = list
         .choices
         .iter()

@@ -9,9 +9,10 @@ use crate::evidence::Case;
 use crate::evidence::hot_keys::HotKeys;
 use crate::report;
 use crate::text::{self, pad};
-use crate::tui::app::{App, Pane};
+use crate::tui::app::App;
 use crate::tui::lanes::LaneId;
 use crate::tui::page::{Lines, wrapped};
+use crate::tui::panes::Pane;
 use crate::tui::theme::Role;
 
 const BAR_CELLS: usize = 10;
@@ -19,7 +20,9 @@ const BAR_CELLS: usize = 10;
 pub fn title(app: &App, pane: Pane) -> String {
     let name = match pane {
         Pane::Query => "Query".to_owned(),
-        Pane::Findings if app.session.case().is_some() => format!("Findings ({})", app.analysis.findings.len()),
+        Pane::Findings if app.session.case().is_some() => {
+            format!("Findings ({})", app.findings.analysis.findings.len())
+        }
         Pane::Findings => "Findings".to_owned(),
         Pane::Plan => "Plan".to_owned(),
         Pane::Tables => "Tables".to_owned(),
@@ -34,8 +37,8 @@ pub fn draw(frame: &mut Frame, app: &mut App, pane: Pane, area: Rect) -> Option<
         super::trees::draw(frame, app, area);
         return None;
     }
-    let unsaved = if app.editor.text() == app.storing.saved_text { "" } else { " (not saved)" };
-    let name = if pane == Pane::Query { format!(": {}{unsaved}", app.source) } else { String::new() };
+    let unsaved = if app.query.editor.text() == app.storing.saved_text { "" } else { " (not saved)" };
+    let name = if pane == Pane::Query { format!(": {}{unsaved}", app.query.source) } else { String::new() };
     let block = app.theme.frame(&(title(app, pane) + &name), app.focus == pane);
     let inner = block.inner(area);
     let (width, height) = (usize::from(inner.width), usize::from(inner.height));
@@ -48,21 +51,30 @@ pub fn draw(frame: &mut Frame, app: &mut App, pane: Pane, area: Rect) -> Option<
         _ => {
             frame.render_widget(block, area);
             let linked = app
-                .finding()
+                .findings
+                .selected()
                 .and_then(|finding| finding.span)
                 .filter(|_| app.is_planned())
                 .map(|span| (span, Role::Linked));
-            let marks =
-                linked.into_iter().chain(app.problem.as_ref().map(|problem| (problem.span, Role::Error))).collect_vec();
-            return app.editor.draw(frame, inner, &app.theme, app.focus == pane, &marks, app.search.as_ref());
+            let marks = linked
+                .into_iter()
+                .chain(app.query.problem.as_ref().map(|problem| (problem.span, Role::Error)))
+                .collect_vec();
+            return app.query.editor.draw(
+                frame,
+                inner,
+                &app.theme,
+                app.focus == pane,
+                &marks,
+                app.overlay.search.as_ref(),
+            );
         }
     };
     let hidden = lines.len().saturating_sub(height);
-    let position = &mut app.positions[pane as usize];
-    let top = if pane == Pane::Findings { 0 } else { (*position).min(hidden) };
-    if pane != Pane::Findings {
-        *position = top;
-    }
+    let top = app.scrolls.of(pane).map_or(0, |top| {
+        *top = hidden.min(*top);
+        *top
+    });
     let more = match pane {
         _ if top == hidden => "",
         Pane::Findings => " Enter shows all ",
@@ -91,7 +103,7 @@ fn bar(share: f64) -> String {
 }
 
 fn findings(app: &App, case: &Case, width: usize, height: usize) -> Vec<Line<'static>> {
-    let (all, selected) = (&app.analysis.findings, app.positions[Pane::Findings as usize]);
+    let (all, selected) = (&app.findings.analysis.findings, app.findings.cursor);
     let listed = (height / 2).max(1);
     let row = |(index, finding): (usize, &crate::rules::Finding)| {
         let spans = vec![
@@ -106,7 +118,7 @@ fn findings(app: &App, case: &Case, width: usize, height: usize) -> Vec<Line<'st
     let mut lines =
         all.iter().enumerate().skip((selected + 1).saturating_sub(listed)).take(listed).map(row).collect_vec();
     let mut paragraphs = Lines::new();
-    if let Some(finding) = app.finding() {
+    if let Some(finding) = app.findings.selected() {
         let clipped = finding.message.chars().count() + 6 > width;
         paragraphs.push((String::new(), Role::Text));
         paragraphs.extend(clipped.then(|| (finding.message.clone(), Role::Heading)));
@@ -176,7 +188,7 @@ fn hot_keys(app: &App, width: usize) -> Vec<Line<'static>> {
         });
         styled(app, wrapped(&heading, Role::Heading, width)).into_iter().chain(values).collect_vec()
     };
-    match app.analysis.hot_keys.as_slice() {
+    match app.findings.analysis.hot_keys.as_slice() {
         [] => hint(app, "s counts the top values of each join and GROUP BY key.", width),
         all => all.iter().flat_map(section).collect(),
     }
@@ -190,7 +202,7 @@ fn time(app: &App, case: &Case, width: usize) -> Vec<Line<'static>> {
             app.theme.span(figures, Role::Text),
         ])
     };
-    if let Some(task) = app.task(LaneId::Runs) {
+    if let Some(task) = app.lanes.task(LaneId::Runs) {
         let vertices = task.vertices.iter().map(|vertex| {
             let failed = if vertex.failed > 0 { format!(", {} failed", vertex.failed) } else { String::new() };
             let total = vertex.total.map_or("?".to_owned(), text::grouped);

@@ -8,8 +8,9 @@ use ratatui::widgets::Paragraph;
 use crate::plan::estimate::Misestimate;
 use crate::plan::outline;
 use crate::text::{compact, pad};
-use crate::tui::app::{App, Pane};
+use crate::tui::app::App;
 use crate::tui::page::wrapped;
+use crate::tui::panes::Pane;
 use crate::tui::theme::Role;
 
 /// Below this, vertices and misestimates are written short.
@@ -73,7 +74,7 @@ pub fn draw(frame: &mut Frame, app: &App, area: Rect) {
         ];
         let role = match () {
             _ if focused && index == tree.cursor => Role::Selected,
-            _ if app.finding().is_some_and(|finding| finding.operator == Some(line.operator)) => Role::Linked,
+            _ if app.findings.selected().is_some_and(|finding| finding.operator == Some(line.operator)) => Role::Linked,
             _ => Role::Text,
         };
         let estimated = [vec![theme.span(vertex, Role::Dim)], estimated].concat();
@@ -99,7 +100,7 @@ pub fn draw(frame: &mut Frame, app: &App, area: Rect) {
         run => {
             let why = match run {
                 Some(_) => " The server gave no row counts for this run.",
-                None if case.script.is_empty() || app.target.is_none() => {
+                None if case.script.is_empty() || app.lanes.target.is_none() => {
                     " Actual rows need the query and a connection, or the output of EXPLAIN ANALYZE."
                 }
                 None => " a runs the query, for its actual rows.",

@@ -2,15 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
 use regex::Regex;
 
-use super::app::App;
 use crate::plan::estimate::{Misestimate, first_misestimates};
 use crate::plan::{Plan, outline};
 
 #[derive(Default)]
-pub struct Tree {
+pub struct PlanPane {
     pub lines: Vec<outline::Line>,
     pub labels: Vec<String>,
     pub firsts: Vec<usize>,
@@ -19,11 +17,11 @@ pub struct Tree {
     in_full: bool,
 }
 
-impl Tree {
+impl PlanPane {
     pub fn show(&mut self, plan: &Plan) {
         let labels = outline::labels(plan);
         if labels != self.labels {
-            *self = Tree { labels, in_full: self.in_full, ..Tree::default() };
+            *self = PlanPane { labels, in_full: self.in_full, ..PlanPane::default() };
         }
         self.firsts = first_misestimates(plan);
         self.lay_out(plan, self.operator());
@@ -85,13 +83,5 @@ impl Tree {
         };
         let next = (1..=self.lines.len()).map(|step| (self.cursor + step) % self.lines.len()).find(matches);
         next.map(|line| self.cursor = line).is_some()
-    }
-}
-
-impl App {
-    pub fn with_tree(&mut self, change: impl FnOnce(&mut Tree, &Plan)) -> Result<()> {
-        let case = self.case()?;
-        change(&mut self.tree, case.best_plan());
-        Ok(())
     }
 }

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::trial::Trial;
-use super::{Collector, Observer, is_fatal};
+use super::{Engine, is_fatal};
 use crate::catalog::partition;
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
 use crate::evidence::timing::{MOST_ROUNDS, Schedule, Timing, USUAL_ROUNDS};
+use crate::hive::Trial;
 use crate::proof::checksum::Checksums;
 use crate::proof::keeps_names;
 use crate::proof::output::{self, Comparison};
@@ -36,8 +36,15 @@ pub struct Terms<'a> {
     pub budget: Duration,
 }
 
+impl Terms<'_> {
+    /// The terms for someone who waits at the screen.
+    pub fn interactive(slice: Option<&Slice>) -> Terms<'_> {
+        Terms { slice, budget: Duration::from_mins(5) }
+    }
+}
+
 /// The original's runs, from before a change to a table that takes its plan away for good.
-pub struct Baseline {
+pub(super) struct Baseline {
     trial: Trial,
     files: Fingerprints,
 }
@@ -60,40 +67,29 @@ pub fn proof_cost(before: &Case, after: &Case, terms: Terms) -> Vec<String> {
     ]
 }
 
-impl Collector {
+impl Engine {
     /// A statement that the server fails gives the verdict "can't be checked", and no error.
-    pub async fn prove(
-        &mut self,
-        before: &Case,
-        after: &Case,
-        terms: Terms<'_>,
-        observer: Observer<'_>,
-    ) -> Result<Proof> {
+    pub(super) async fn prove(&mut self, before: &Case, after: &Case, terms: Terms<'_>) -> Result<Proof> {
         if let Some(proof) = crate::proof::without_running(before, after) {
             return Ok(proof);
         }
-        let outcome = self.prove_in_turns(before, after, terms, observer).await;
+        self.say(proof_cost(before, after, terms).join("\n"));
+        let outcome = self.prove_in_turns(before, after, terms).await;
         concluded(outcome, terms)
     }
 
-    async fn prove_in_turns(
-        &mut self,
-        before: &Case,
-        after: &Case,
-        terms: Terms<'_>,
-        observer: Observer<'_>,
-    ) -> Result<Proof> {
+    async fn prove_in_turns(&mut self, before: &Case, after: &Case, terms: Terms<'_>) -> Result<Proof> {
         let (pace, files) = (Pace::new(terms), self.fingerprints(&[before, after]).await?);
         // Sides with different settings can't share a session. Then each run gets a new one, so that all start alike.
         let apart = before.session_state() != after.session_state();
         self.start_afresh(apart).await;
-        let mut new = self.first_run(after, terms.slice, None, observer).await?;
+        let mut new = self.hive.first_run(after, terms.slice, None, &mut self.observer).await?;
         self.start_afresh(apart).await;
-        let mut old = self.first_run(before, terms.slice, new.clock.clone(), observer).await?;
-        let mut proof = crate::proof::judge(before, after, self.compare(&mut old, &mut new, true, observer).await?);
+        let mut old = self.hive.first_run(before, terms.slice, new.clock.clone(), &mut self.observer).await?;
+        let mut proof = crate::proof::judge(before, after, self.compare(&mut old, &mut new, true).await?);
         if proof.has_different_rows() && !proof.examples.is_empty() && pace.allows(&[&old]) {
-            let mut again = self.first_run(before, terms.slice, old.clock.clone(), observer).await?;
-            if self.compare(&mut old, &mut again, true, observer).await?.iter().any(Comparison::is_different) {
+            let mut again = self.hive.first_run(before, terms.slice, old.clock.clone(), &mut self.observer).await?;
+            if self.compare(&mut old, &mut again, true).await?.iter().any(Comparison::is_different) {
                 proof = Proof::unchecked(UNSTABLE);
             }
         }
@@ -102,7 +98,7 @@ impl Collector {
             let turns = if old.seconds.len() % 2 == 0 { [&mut old, &mut new] } else { [&mut new, &mut old] };
             for trial in turns {
                 self.start_afresh(apart).await;
-                if !self.warm_run(trial, observer).await? {
+                if !self.hive.warm_run(trial, &mut self.observer).await? {
                     proof = Proof::unchecked(UNSTABLE);
                 }
             }
@@ -111,31 +107,30 @@ impl Collector {
     }
 
     /// Runs and times a query ahead of ANALYZE.
-    pub async fn baseline(&mut self, case: &Case, terms: Terms<'_>, observer: Observer<'_>) -> Result<Baseline> {
+    pub(super) async fn baseline(&mut self, case: &Case, terms: Terms<'_>) -> Result<Baseline> {
         let (pace, files) = (Pace::new(terms), self.fingerprints(&[case]).await?);
-        let mut trial = self.first_run(case, terms.slice, None, observer).await?;
+        let mut trial = self.hive.first_run(case, terms.slice, None, &mut self.observer).await?;
         for branch in trial.branches.iter_mut().filter(|branch| branch.output.needs_checksum()) {
-            self.add_checksum(case, branch, observer).await?;
+            self.hive.add_checksum(case, branch, &mut self.observer).await?;
         }
         while trial.seconds.len() < USUAL_ROUNDS && pace.allows(&[&trial, &trial]) {
-            self.warm_run(&mut trial, observer).await?;
+            self.hive.warm_run(&mut trial, &mut self.observer).await?;
         }
         Ok(Baseline { trial, files })
     }
 
-    pub async fn prove_against(
+    pub(super) async fn prove_against(
         &mut self,
         Baseline { trial: mut old, files }: Baseline,
         after: &Case,
         terms: Terms<'_>,
-        observer: Observer<'_>,
     ) -> Result<Proof> {
         let outcome = async {
-            let mut new = self.first_run(after, terms.slice, old.clock.clone(), observer).await?;
-            let comparisons = self.compare(&mut old, &mut new, false, observer).await?;
+            let mut new = self.hive.first_run(after, terms.slice, old.clock.clone(), &mut self.observer).await?;
+            let comparisons = self.compare(&mut old, &mut new, false).await?;
             let mut proof = crate::proof::judge(&old.case, after, comparisons);
             for _ in 0..old.seconds.len() {
-                if proof.has_same_rows() && !self.warm_run(&mut new, observer).await? {
+                if proof.has_same_rows() && !self.hive.warm_run(&mut new, &mut self.observer).await? {
                     proof = Proof::unchecked(UNSTABLE);
                 }
             }
@@ -145,13 +140,7 @@ impl Collector {
     }
 
     /// One comparison for each SELECT. Without `may_rerun` the original is as it was run, and gives no more rows.
-    async fn compare(
-        &mut self,
-        old: &mut Trial,
-        new: &mut Trial,
-        may_rerun: bool,
-        observer: Observer<'_>,
-    ) -> Result<Vec<Comparison>> {
+    async fn compare(&mut self, old: &mut Trial, new: &mut Trial, may_rerun: bool) -> Result<Vec<Comparison>> {
         let mut comparisons = Vec::new();
         for (ours, theirs) in old.branches.iter_mut().zip(&mut new.branches) {
             if let Some(how) = output::shape_difference(&ours.output, &theirs.output, keeps_names(&new.case)) {
@@ -161,9 +150,9 @@ impl Collector {
             let mut comparison = is_whole.then(|| output::compare_fetched(&ours.output, &theirs.output));
             let needs_checksum = ours.output.needs_checksum() || theirs.output.needs_checksum();
             if needs_checksum && comparison.as_ref().is_none_or(Comparison::is_same) {
-                self.add_checksum(&new.case, theirs, observer).await?;
+                self.hive.add_checksum(&new.case, theirs, &mut self.observer).await?;
                 if may_rerun {
-                    self.add_checksum(&old.case, ours, observer).await?;
+                    self.hive.add_checksum(&old.case, ours, &mut self.observer).await?;
                 }
                 comparison = match Checksums::of(&ours.output, &theirs.output) {
                     None => None,
@@ -174,8 +163,11 @@ impl Collector {
                         let buckets = checksums.buckets_to_fetch();
                         let mut fetched = None;
                         if may_rerun && !buckets.is_empty() {
-                            let before = self.rows_in(&buckets, &old.case, ours, observer).await?;
-                            fetched = Some([before, self.rows_in(&buckets, &new.case, theirs, observer).await?]);
+                            let before = self.hive.rows_in(&buckets, &old.case, ours, &mut self.observer).await?;
+                            fetched = Some([
+                                before,
+                                self.hive.rows_in(&buckets, &new.case, theirs, &mut self.observer).await?,
+                            ]);
                         }
                         Some(checksums.compare(fetched))
                     }
@@ -211,7 +203,7 @@ impl Collector {
 
     async fn start_afresh(&mut self, wanted: bool) {
         if wanted {
-            self.link.close().await;
+            self.hive.end_session().await;
         }
     }
 
@@ -222,7 +214,7 @@ impl Collector {
         for read in reads.filter(|read| read.table.is_native()) {
             let huge = read.table.partition_count().is_some_and(|count| count > MOST_LISTED_PARTITIONS);
             let spec = read.partitions.last().filter(|_| huge).map(|newest| partition::spec(read.table, newest));
-            match self.list_files(&read.table.name, &spec.unwrap_or_default()).await {
+            match self.hive.list_files(&read.table.name, &spec.unwrap_or_default()).await {
                 Err(error) if is_fatal(&error) => return Err(error),
                 listed => fingerprints.extend(listed.ok().flatten().map(|disk| {
                     (read.table.name.clone(), format!("{}/{}/{}", disk.files, disk.bytes, disk.last_update))

@@ -1,34 +1,91 @@
 //! Applies fixes in order of gain, and keeps those that prove themselves.
 
+mod steps;
+
 use std::collections::HashSet;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+pub use steps::{Outcome, Step, Tuned, Tuning};
 
+use super::{Command, Engine, Problem, Source, Terms, is_cancel, is_fatal, proof_cost};
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
 use crate::evidence::session::{EDITED, KeptProof, Session};
 use crate::evidence::settings::MAP_SIDE_AGGREGATION;
-use crate::hive::{Collector, Terms, is_fatal, proof_cost};
 use crate::proof::slice::Slice;
-use crate::report::tuning::{Outcome, Step, Tuned, Tuning};
 use crate::rewrite::{Fix, Safety};
 use crate::rules::{self, Analysis, Finding, Severity};
+use crate::syntax::script::Script;
+use crate::text;
 
-pub struct Tuner {
-    pub collector: Collector,
+/// Any longer, and the clock could overflow.
+const LONGEST_BUDGET: Duration = Duration::from_hours(24 * 365);
+
+pub struct Tune {
+    pub source: Source,
     pub options: rules::Options,
-    pub may_analyze: bool,
+    /// When it runs out, the running statement is cancelled.
+    pub budget: Duration,
+    pub allow_maintenance: bool,
     pub slice: bool,
-    pub deadline: Instant,
-    pub session: Session,
-    /// Hears of each step before it runs.
-    pub say: fn(&str),
 }
 
-impl Tuner {
-    pub async fn tune(&mut self, tuning: &mut Tuning, query: usize) -> Result<()> {
-        let case = self.collector.plan(&tuning.script, query).await?;
+/// What was proven is kept even when the work stopped early.
+pub struct Finished {
+    pub tuning: Tuning,
+    pub session: Session,
+    pub failure: Option<anyhow::Error>,
+}
+
+impl Command for Tune {
+    type Output = Finished;
+
+    async fn run(self, engine: &mut Engine) -> Result<Finished> {
+        let Tune { source, options, budget, allow_maintenance, slice } = self;
+        let queries = Script::new(&source.text, &engine.target.variables).queries().count();
+        ensure!(queries > 0, "{}: there is no query to tune; write a SELECT or an INSERT", source.name);
+        let (deadline, timer) = (Instant::now() + budget.min(LONGEST_BUDGET), engine.cancel.child_token());
+        engine.hive.cancel_with(timer.clone());
+        tokio::spawn(async move {
+            tokio::time::sleep_until(deadline.into()).await;
+            timer.cancel();
+        });
+        let may_analyze = allow_maintenance && !engine.target.read_only;
+        let mut tuner = Tuner { engine, options, may_analyze, slice, deadline, session: Session::default() };
+        let mut tuning = Tuning { source: source.name, script: source.text, queries: Vec::new(), stopped: None };
+        let mut failure = None;
+        for query in 0..queries {
+            let Err(error) = tuner.tune(&mut tuning, query).await else { continue };
+            if is_cancel(&error) && !tuner.engine.cancel.is_cancelled() {
+                tuning.stopped = Some(format!("the budget of {} ran out", text::seconds(budget.as_secs_f64())));
+            } else {
+                let error = failure.insert(Problem::in_source(error, &tuning.source, &tuning.script));
+                tuning.stopped = Some(format!("{error:#}"));
+            }
+            break;
+        }
+        match failure {
+            Some(error) if tuning.queries.is_empty() => Err(error),
+            failure => {
+                Ok(Finished { session: Session { draft: tuning.script.clone(), ..tuner.session }, tuning, failure })
+            }
+        }
+    }
+}
+
+struct Tuner<'e> {
+    engine: &'e mut Engine,
+    options: rules::Options,
+    may_analyze: bool,
+    slice: bool,
+    deadline: Instant,
+    session: Session,
+}
+
+impl Tuner<'_> {
+    async fn tune(&mut self, tuning: &mut Tuning, query: usize) -> Result<()> {
+        let case = self.engine.plan(&tuning.script, query).await?;
         let remaining = rules::analyse(&case, &self.options).findings;
         self.session.add(&tuning.source, EDITED, false, case.clone());
         let tuned =
@@ -41,9 +98,9 @@ impl Tuner {
             let Some((finding, fix)) = self.next(&tuned.remaining, &tried) else { return Ok(()) };
             tried.insert(identity(finding, fix));
             let (rule, fix) = (finding.rule, fix.clone());
-            (self.say)(&format!("Trying: {}", fix.title));
+            self.engine.say(format!("Trying: {}", fix.title));
             let outcome = self.attempt(&mut tuned.current, &fix).await?;
-            (self.say)(&format!("  {}", outcome.describe()));
+            self.engine.say(format!("  {}", outcome.describe()));
             tuning.script = tuned.current.script.clone();
             tuned.remaining = rules::analyse(&tuned.current, &self.options).findings;
             tuned.steps.push(Step { rule, fix, outcome });
@@ -52,16 +109,13 @@ impl Tuner {
 
     /// Hot keys matter only under a shuffle, so they are counted last, once the other fixes have shrunk the input.
     async fn analyse(&mut self, case: &mut Case, tried: &HashSet<String>) -> Result<Analysis> {
-        let analysis = self
-            .collector
-            .probe_in_rounds(case, &self.options, self.say, |analysis| analysis.rule_probes.clone())
-            .await?;
+        let analysis = self.engine.analyse(case, &self.options, |analysis| analysis.rule_probes.clone()).await?;
         let shuffles = case.plan.operators.iter().any(|operator| case.plan.is_shuffle_join(operator))
             || case.settings.is_off(MAP_SIDE_AGGREGATION);
         if self.next(&analysis.findings, tried).is_some() || !shuffles {
             return Ok(analysis);
         }
-        self.collector.probe_in_rounds(case, &self.options, self.say, Analysis::pending_probes).await
+        self.engine.analyse(case, &self.options, Analysis::pending_probes).await
     }
 
     fn next<'a>(&self, findings: &'a [Finding], tried: &HashSet<String>) -> Option<(&'a Finding, &'a Fix)> {
@@ -94,16 +148,13 @@ impl Tuner {
     }
 
     async fn edit(&mut self, current: &Case, script: &str) -> Result<Result<(Case, Proof)>> {
-        let candidate = match self.collector.plan(script, current.query).await {
+        let candidate = match self.engine.plan(script, current.query).await {
             Err(refusal) if !is_fatal(&refusal) => return Ok(Err(refusal)),
             planned => planned?,
         };
         let slice = self.slice_between(current, &candidate)?;
         let terms = self.terms(slice.as_ref());
-        if crate::proof::without_running(current, &candidate).is_none() {
-            (self.say)(&format!("  {}", proof_cost(current, &candidate, terms).join(" ")));
-        }
-        let proof = self.collector.prove(current, &candidate, terms, &mut drop).await?;
+        let proof = self.engine.prove(current, &candidate, terms).await?;
         Ok(Ok((candidate, proof)))
     }
 
@@ -115,14 +166,14 @@ impl Tuner {
             let baseline = match crate::proof::without_running(current, current) {
                 Some(unchecked) => Err(unchecked),
                 None => {
-                    (self.say)(&format!("  {}", proof_cost(current, current, terms).join(" ")));
-                    Ok(self.collector.baseline(current, terms, &mut drop).await?)
+                    self.engine.say(proof_cost(current, current, terms).join("\n"));
+                    Ok(self.engine.baseline(current, terms).await?)
                 }
             };
-            self.collector.maintain(statements, &mut drop).await?;
-            let candidate = self.collector.plan(&current.script, current.query).await?;
+            self.engine.hive.maintain(statements, &mut self.engine.observer).await?;
+            let candidate = self.engine.plan(&current.script, current.query).await?;
             let proof = match baseline {
-                Ok(baseline) => self.collector.prove_against(baseline, &candidate, terms, &mut drop).await?,
+                Ok(baseline) => self.engine.prove_against(baseline, &candidate, terms).await?,
                 Err(unchecked) => unchecked,
             };
             anyhow::Ok((candidate, proof))

@@ -1,0 +1,55 @@
+//! Gives the rules the evidence that they ask for, and has the server compile their fixes.
+
+use anyhow::Result;
+
+use super::{Engine, is_fatal};
+use crate::evidence::Case;
+use crate::evidence::probe::Probe;
+use crate::rules::{self, Analysis, Finding};
+
+/// An answer can lead a rule to one more question.
+const ROUNDS: usize = 3;
+
+impl Engine {
+    /// Runs the wanted probes, each once, until the rules want no more.
+    pub(super) async fn analyse(
+        &mut self,
+        case: &mut Case,
+        options: &rules::Options,
+        wanted: impl Fn(&Analysis) -> Vec<Probe>,
+    ) -> Result<Analysis> {
+        for _ in 0..ROUNDS {
+            let analysis = rules::analyse(case, options);
+            let mut probes = wanted(&analysis);
+            probes.retain(|probe| case.result_of(probe).is_none());
+            if probes.is_empty() {
+                return Ok(analysis);
+            }
+            self.probe_all(case, probes).await?;
+        }
+        Ok(rules::analyse(case, options))
+    }
+
+    /// Says first what each one reads.
+    pub(super) async fn probe_all(&mut self, case: &mut Case, probes: Vec<Probe>) -> Result<()> {
+        for sized in self.hive.size_probes(case, probes).await? {
+            self.say(format!("Probing {}", sized.describe()));
+            let result = self.hive.probe(case, sized, &mut self.observer).await?;
+            case.probes.push(result);
+        }
+        Ok(())
+    }
+
+    /// An edit that the server refuses, such as a setting outside its whitelist, becomes advice.
+    pub(super) async fn vet(&mut self, case: &Case, findings: &mut [Finding]) -> Result<()> {
+        for fix in findings.iter_mut().flat_map(|finding| &mut finding.fixes) {
+            let Some(script) = fix.script() else { continue };
+            match self.hive.accepts(script, case.query).await {
+                Ok(()) => {}
+                Err(error) if is_fatal(&error) => return Err(error),
+                Err(error) => fix.withdraw(format!("The server refuses this edit: {error}")),
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,173 @@
+//! The commands that take one step each, as a person at the workbench does.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::{Command, Engine, Explain, Terms};
+use crate::evidence::Case;
+use crate::evidence::activity::{self, Judged};
+use crate::evidence::probe::{Probe, ProbeResult, SizedProbe};
+use crate::evidence::proof::Proof;
+use crate::evidence::run::{Method, Run};
+use crate::proof::slice::Slice;
+
+/// Gives the server's version.
+pub struct Connect;
+
+impl Command for Connect {
+    type Output = String;
+
+    async fn run(self, engine: &mut Engine) -> Result<String> {
+        engine.hive.connect().await
+    }
+}
+
+/// Plans one query of a script, and describes its tables. It reads no data.
+pub struct Plan {
+    pub script: String,
+    pub query: usize,
+    /// Whether to trust nothing that is cached.
+    pub afresh: bool,
+}
+
+impl Command for Plan {
+    type Output = Case;
+
+    async fn run(self, engine: &mut Engine) -> Result<Case> {
+        if self.afresh {
+            engine.hive.forget_older_than(Duration::ZERO);
+        }
+        engine.plan(&self.script, self.query).await
+    }
+}
+
+/// Empties the cache, after another session may have changed a table.
+pub struct Forget;
+
+impl Command for Forget {
+    type Output = ();
+
+    async fn run(self, engine: &mut Engine) -> Result<()> {
+        engine.hive.forget_older_than(Duration::ZERO);
+        Ok(())
+    }
+}
+
+/// Lists names, for completion.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Lookup {
+    Databases,
+    Tables(String),
+    Columns(String),
+}
+
+impl Command for Lookup {
+    type Output = Vec<String>;
+
+    async fn run(self, engine: &mut Engine) -> Result<Vec<String>> {
+        match self {
+            Lookup::Databases => engine.hive.databases().await,
+            Lookup::Tables(database) => engine.hive.table_names(&database).await,
+            Lookup::Columns(table) => {
+                Ok(engine.hive.table(&table).await?.all_columns().map(|column| column.name.clone()).collect())
+            }
+        }
+    }
+}
+
+/// Describes a whole table, as a case without a query.
+pub struct Survey(pub String);
+
+impl Command for Survey {
+    type Output = Case;
+
+    async fn run(self, engine: &mut Engine) -> Result<Case> {
+        engine.hive.survey(&self.0, &[]).await
+    }
+}
+
+/// Gives one of Hive's own views of a query, as Hive prints it.
+pub struct Print(pub Arc<Case>, pub Explain);
+
+impl Command for Print {
+    type Output = String;
+
+    async fn run(self, engine: &mut Engine) -> Result<String> {
+        engine.hive.raw(&self.0, self.1).await
+    }
+}
+
+/// Runs a query's SELECT for its actual rows.
+pub struct Measure(pub Arc<Case>, pub Method);
+
+impl Command for Measure {
+    type Output = Run;
+
+    async fn run(self, engine: &mut Engine) -> Result<Run> {
+        engine.hive.measure(&self.0, self.1, &mut engine.observer).await
+    }
+}
+
+/// Works out what each probe would read, without reading it.
+pub struct SizeProbes(pub Arc<Case>, pub Vec<Probe>);
+
+impl Command for SizeProbes {
+    type Output = Vec<SizedProbe>;
+
+    async fn run(self, engine: &mut Engine) -> Result<Vec<SizedProbe>> {
+        engine.hive.size_probes(&self.0, self.1).await
+    }
+}
+
+/// Runs a probe whose size the user has seen.
+pub struct RunProbe(pub Arc<Case>, pub SizedProbe);
+
+impl Command for RunProbe {
+    type Output = ProbeResult;
+
+    async fn run(self, engine: &mut Engine) -> Result<ProbeResult> {
+        engine.hive.probe(&self.0, self.1, &mut engine.observer).await
+    }
+}
+
+/// Runs statements against a table that the user has seen and agreed to.
+pub struct Maintain(pub Vec<String>);
+
+impl Command for Maintain {
+    type Output = ();
+
+    async fn run(self, engine: &mut Engine) -> Result<()> {
+        engine.hive.maintain(&self.0, &mut engine.observer).await
+    }
+}
+
+/// Finds out whether a change gives the same rows, and whether it is faster.
+pub struct Prove {
+    pub before: Arc<Case>,
+    pub after: Arc<Case>,
+    pub slice: Option<Slice>,
+}
+
+impl Command for Prove {
+    type Output = Proof;
+
+    async fn run(self, engine: &mut Engine) -> Result<Proof> {
+        engine.prove(&self.before, &self.after, Terms::interactive(self.slice.as_ref())).await
+    }
+}
+
+/// Looks for a worker's statement among all that the server runs, and says why it waits.
+pub struct FindOwnQuery(pub(super) hiveserver2_thrift::Trace);
+
+impl Command for FindOwnQuery {
+    type Output = Option<Judged>;
+
+    async fn run(self, engine: &mut Engine) -> Result<Option<Judged>> {
+        let is_own = |judged: &Judged| {
+            self.0.is(judged.query.session.as_deref(), &judged.query.operation) && !judged.query.is_over()
+        };
+        Ok(activity::judge(&engine.hive.activity().await?).into_iter().find(is_own))
+    }
+}

@@ -1,0 +1,96 @@
+//! Runs the user's own statements as they are written. It is the one place where those may write.
+
+use anyhow::{Context, Result, ensure};
+pub use hiveserver2_thrift::{Column, Row};
+use hiveserver2_thrift::{Event, Session, Statement};
+
+use super::{CancellationToken, JdbcUrl, Problem, Source};
+use crate::syntax::classify::is_read_only;
+use crate::syntax::script::{self, Script};
+use crate::syntax::token::blank_comments;
+use crate::syntax::variables::Variables;
+
+/// Takes each statement's result as it arrives.
+pub trait Reader: Send {
+    /// False means that the rest of this result is not wanted.
+    fn rows(&mut self, columns: &[Column], rows: Vec<Row>) -> Result<bool>;
+    fn end(&mut self, columns: &[Column]) -> Result<()>;
+}
+
+pub struct Prepared<'a> {
+    source: &'a Source,
+    written: script::Statement,
+    statement: Statement,
+}
+
+/// On a read-only connection, one statement that may write refuses them all.
+pub fn prepare<'a>(sources: &'a [Source], variables: &Variables, read_only: bool) -> Result<Vec<Prepared<'a>>> {
+    let (mut known, mut work) = (variables.clone(), Vec::new());
+    for source in sources {
+        crate::debug_log::withhold_secrets_of(&source.text, &known);
+        let script = Script::as_written(&source.text, &known);
+        for written in script.statements.into_iter().filter(|statement| !statement.sql.text.starts_with('!')) {
+            let (line, _) = crate::syntax::position(&source.text, written.span.start);
+            ensure!(
+                !read_only || is_read_only(&written.sql.text),
+                "{}: line {}: this may write, and the connection is read-only; nothing was run",
+                source.name,
+                line + 1
+            );
+            // What was checked must be what runs, so a read-only statement is substituted here and not on the server.
+            let mut statement = Statement::new(if read_only {
+                written.sql.text.clone()
+            } else {
+                blank_comments(written.span.of(&source.text))
+            });
+            statement.overlay.extend(read_only.then(|| ("hive.variable.substitute".to_owned(), "false".to_owned())));
+            work.push(Prepared { source, written, statement });
+        }
+        known = script.variables;
+    }
+    Ok(work)
+}
+
+/// The outer error is a failure to connect. The inner one is that of the first statement to fail, which ends the run.
+pub async fn run(
+    url: &JdbcUrl,
+    work: Vec<Prepared<'_>>,
+    cancel: &CancellationToken,
+    reader: &mut impl Reader,
+) -> Result<Result<()>> {
+    let mut session = cancel.run_until_cancelled(Session::connect(url)).await.context("cancelled")??;
+    let mut outcome = Ok(());
+    for Prepared { source, written, statement } in work {
+        if let Err(error) = execute(&mut session, &statement, cancel, reader).await {
+            outcome = Err(Problem::in_source(Problem::locate(error, &written, Some(0)), &source.name, &source.text));
+            break;
+        }
+    }
+    session.close().await;
+    Ok(outcome)
+}
+
+async fn execute(
+    session: &mut Session,
+    statement: &Statement,
+    cancel: &CancellationToken,
+    reader: &mut impl Reader,
+) -> Result<()> {
+    let (mut columns, mut wanted, stop) = (None::<Vec<Column>>, Ok(true), cancel.child_token());
+    let mut observe = |event| match (event, &columns) {
+        (Event::Columns(described), _) => columns = Some(described),
+        (Event::Rows(rows), Some(columns)) if !stop.is_cancelled() => {
+            wanted = reader.rows(columns, rows);
+            if !matches!(wanted, Ok(true)) {
+                stop.cancel();
+            }
+        }
+        _ => {}
+    };
+    let outcome = session.run(statement, &stop, &mut observe).await;
+    if !wanted? {
+        return Ok(());
+    }
+    outcome?;
+    columns.map_or(Ok(()), |columns| reader.end(&columns))
+}

@@ -1,0 +1,107 @@
+//! Commands in, events out. Both front ends do all their server work through here.
+//!
+//! A command is a value, such as `Plan { script, query }`. The command line gives one to `run` and waits. The workbench
+//! sends them to a `Worker` and carries on. Either way the engine owns the session, the cache of table descriptions, the
+//! time budgets and cancelling.
+
+mod analyse;
+mod check;
+pub mod commands;
+pub mod console;
+mod inspect;
+mod prove;
+mod source;
+pub mod tune;
+mod verify;
+pub mod watch;
+mod worker;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+pub use check::{Check, Checked, Found};
+pub use hiveserver2_thrift::{JdbcUrl, VertexProgress};
+pub use inspect::{InspectTable, Inspection};
+pub use prove::{Terms, proof_cost};
+pub use source::Source;
+pub use tokio_util::sync::CancellationToken;
+pub use verify::{Verification, Verify};
+pub use worker::Worker;
+
+use crate::evidence::Case;
+use crate::hive::Collector;
+pub use crate::hive::{Explain, Problem, Target, is_cancel, is_fatal, measurable, redacted, run_cost, run_warning};
+
+/// How long a table's description and the server's settings are trusted.
+const CACHE_LIFETIME: Duration = Duration::from_mins(10);
+
+pub trait Command {
+    type Output;
+
+    async fn run(self, engine: &mut Engine) -> Result<Self::Output>;
+}
+
+/// What happens while a command runs.
+pub enum Event {
+    /// A sentence on what is about to be read, or on what came of it. It may quote the query.
+    Step(String),
+    /// How far the running statement has got.
+    Progress(Vec<VertexProgress>),
+}
+
+/// One session, which opens on demand and runs one statement at a time.
+pub struct Engine {
+    target: Arc<Target>,
+    hive: Collector,
+    cancel: CancellationToken,
+    listener: Arc<dyn Fn(Event) + Send + Sync>,
+    /// Turns what a running statement reports into events.
+    observer: Box<dyn FnMut(hiveserver2_thrift::Event) + Send>,
+}
+
+/// Runs one command in a session of its own, which is closed whatever the outcome.
+pub async fn run<C: Command>(
+    command: C,
+    target: Arc<Target>,
+    cancel: CancellationToken,
+    listener: impl Fn(Event) + Send + Sync + 'static,
+) -> Result<C::Output> {
+    let mut engine = Engine::new(target, listener);
+    let outcome = engine.execute(command, cancel).await;
+    engine.hive.close().await;
+    outcome
+}
+
+impl Engine {
+    fn new(target: Arc<Target>, listener: impl Fn(Event) + Send + Sync + 'static) -> Engine {
+        let listener = Arc::new(listener);
+        let told = listener.clone();
+        let observer = Box::new(move |event| {
+            if let hiveserver2_thrift::Event::Progress(vertices) = event {
+                told(Event::Progress(vertices));
+            }
+        });
+        Engine { hive: Collector::new(target.clone()), target, cancel: CancellationToken::new(), listener, observer }
+    }
+
+    async fn execute<C: Command>(&mut self, command: C, cancel: CancellationToken) -> Result<C::Output> {
+        if cancel.is_cancelled() {
+            return Err(hiveserver2_thrift::Error::Cancelled.into());
+        }
+        self.hive.cancel_with(cancel.clone());
+        self.cancel = cancel;
+        self.hive.forget_older_than(CACHE_LIFETIME);
+        command.run(self).await
+    }
+
+    /// A command that plans many queries may outlast the cache.
+    async fn plan(&mut self, script: &str, query: usize) -> Result<Case> {
+        self.hive.forget_older_than(CACHE_LIFETIME);
+        self.hive.plan(script, query).await
+    }
+
+    fn say(&self, step: impl Into<String>) {
+        (self.listener)(Event::Step(step.into()));
+    }
+}

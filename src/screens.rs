@@ -1,0 +1,48 @@
+//! What the command line asks of the full-screen views. It stands between the two, so that neither imports the other.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::engine::Target;
+use crate::engine::watch::Watch;
+use crate::evidence::session::Session;
+use crate::rules;
+use crate::share::Export;
+
+pub trait Screens {
+    fn require_terminal(&self) -> Result<()>;
+
+    /// Lets a wrong theme fail before any slow work starts.
+    fn check_theme(&self, theme: Option<&str>) -> Result<()>;
+
+    /// Says whether the user ended it, and not a signal or a lost terminal.
+    async fn workbench(&self, start: Start) -> Result<bool>;
+
+    async fn top(&self, watch: &Watch, read_only: bool, theme: Option<&str>) -> Result<Option<Chosen>>;
+}
+
+/// What the workbench opens on.
+pub struct Start {
+    pub target: Option<Arc<Target>>,
+    pub options: rules::Options,
+    /// By its name or path. `None` means the default.
+    pub theme: Option<String>,
+    pub session: Session,
+    pub source: String,
+    /// The .sql file that the draft is from.
+    pub file: Option<PathBuf>,
+    /// A colleague's case file, to show as it changes.
+    pub follow: Option<PathBuf>,
+    /// A case file to keep up to date.
+    pub save_case: Option<PathBuf>,
+    pub export: Export,
+    pub notice: Option<String>,
+}
+
+/// A query to open in the workbench.
+pub struct Chosen {
+    pub sql: String,
+    pub database: String,
+}
