@@ -45,7 +45,7 @@ pub struct Table {
     pub partition_names: Option<Vec<String>>,
     /// A sample of the partitions.
     pub partitions: BTreeMap<String, Storage>,
-    /// Only for the columns that were asked about.
+    /// It holds only the columns that were asked about.
     pub column_stats: BTreeMap<String, ColumnStats>,
     /// Partition folders that the metastore lacks. `None` where they could not be listed.
     pub unregistered: Option<Vec<String>>,
@@ -65,7 +65,7 @@ pub struct Column {
 pub struct Storage {
     pub location: String,
     pub parameters: BTreeMap<String, String>,
-    /// From a listing of the file system.
+    /// What a listing of the file system shows.
     pub disk: Option<Disk>,
     pub contents: Option<listing::Contents>,
     /// Of a partition: its columns and format are known to be those of its table.

@@ -107,7 +107,7 @@ pub struct Connection {
     /// List each statement sent, with its time, in this file
     #[arg(long, value_name = "FILE", env = "HIVETUNE_DEBUG_LOG")]
     pub debug_log: Option<PathBuf>,
-    /// For a URL that names none.
+    /// The database for a URL that names none.
     #[arg(skip)]
     pub database: Option<String>,
 }

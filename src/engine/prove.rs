@@ -207,7 +207,7 @@ impl Engine {
         }
     }
 
-    /// From the file system, which also sees files that were put there behind Hive's back.
+    /// They come from the file system, which also sees files that were put there behind Hive's back.
     async fn fingerprints(&mut self, cases: &[&Case]) -> Result<Fingerprints> {
         let mut fingerprints = Fingerprints::new();
         let reads = cases.iter().flat_map(|case| case.table_reads()).unique_by(|read| &read.table.name);

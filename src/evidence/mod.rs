@@ -139,7 +139,7 @@ impl Case {
         self.init_functions.iter().chain(&self.session_state()).filter_map(|sql| Function::defined_by(sql)).collect()
     }
 
-    /// Also through other macros.
+    /// It includes those that are called through other macros.
     fn macros_called(&self) -> Vec<Function> {
         let mut names: HashSet<String> = self.query_and_views().iter().flat_map(|text| calls(text)).collect();
         // A macro can call only those before it.

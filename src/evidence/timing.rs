@@ -20,7 +20,7 @@ pub struct Timing {
     pub seconds_before: Vec<f64>,
     pub seconds_after: Vec<f64>,
     pub schedule: Schedule,
-    /// Of each side's last run.
+    /// What each side's last run used.
     pub usage: Option<[Usage; 2]>,
 }
 
@@ -57,7 +57,7 @@ impl Timing {
         }
     }
 
-    /// From the start of one step to the end of a later one.
+    /// The timing from the start of one step to the end of a later one.
     pub fn through(self, last: &Timing) -> Timing {
         Timing {
             seconds_after: last.seconds_after.clone(),

@@ -24,9 +24,9 @@ pub struct Link {
     pub version: String,
     pub cancel: CancellationToken,
     last_used: Instant,
-    /// Unless a whitelist refused that.
+    /// Planning takes no locks, unless a whitelist refused the setting.
     skips_locks: bool,
-    /// For others to find our statements in the server's list.
+    /// It lets another session find our statements in the server's list.
     pub trace: Trace,
 }
 
@@ -45,7 +45,7 @@ impl Link {
         }
     }
 
-    /// Of the server, once connected.
+    /// The server's major version, which is 0 until we have connected.
     pub fn major_version(&self) -> u32 {
         crate::evidence::major_version(&self.version).unwrap_or(0)
     }
@@ -120,7 +120,7 @@ impl Link {
         Ok(())
     }
 
-    /// For what reads or changes data, and so takes its locks.
+    /// Runs a statement that reads or changes data, and so has to take its locks.
     pub async fn run(&mut self, mut statement: Statement, observer: Observer<'_>) -> Result<()> {
         // Only an open session knows whether it skips them.
         self.session().await?;

@@ -22,7 +22,7 @@ pub struct Trial {
     /// One for each SELECT: a multi-insert has several.
     pub branches: Vec<Branch>,
     pub first_run: Timed,
-    /// Of the warm runs.
+    /// The times of the warm runs.
     pub seconds: Vec<f64>,
     pub last_run: Timed,
     /// The moment that stood in for `current_date` and its like.

@@ -38,11 +38,11 @@ pub enum Grain {
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Part {
-    /// In the old table.
+    /// Its column in the old table.
     pub column: String,
     /// `None` for the column's own value.
     pub grain: Option<Grain>,
-    /// In the new table.
+    /// Its name in the new table.
     pub name: String,
     #[serde(skip)]
     pub time: Option<String>,

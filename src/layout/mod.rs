@@ -21,7 +21,7 @@ use crate::evidence::probe::{Coverage, Probe};
 pub const DEFAULT_TARGET_BYTES: u64 = 1 << 30;
 
 pub struct Workload<'a> {
-    /// Of the whole table.
+    /// The case of the whole table.
     pub survey: &'a Case,
     pub table: &'a Table,
     pub demands: Vec<Demand<'a>>,
@@ -86,7 +86,7 @@ impl<'a> Workload<'a> {
             .collect()
     }
 
-    /// For the filtered columns of which the metastore tells too little.
+    /// The probes for the filtered columns of which the metastore tells too little.
     pub fn probes(&self) -> Vec<Probe> {
         self.subjects()
             .iter()

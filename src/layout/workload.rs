@@ -34,7 +34,7 @@ pub enum Wanted {
 pub struct Demand<'a> {
     pub source: &'a str,
     pub case: &'a Case,
-    /// For each time that the query reads the table.
+    /// One entry for each time that the query reads the table.
     pub scans: Vec<Vec<(Subject, Wanted)>>,
     pub joined_on: Vec<String>,
     pub column_share: f64,

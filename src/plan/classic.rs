@@ -147,7 +147,7 @@ fn attributes(node: &Node, dropped: &[&str]) -> Attributes {
         .collect()
 }
 
-/// In the shape that the JSON layout gives the same attribute.
+/// The value has the shape that the JSON layout gives the same attribute.
 fn value(node: &Node) -> Value {
     match node.attribute() {
         Some(("condition map", _)) => node.children.iter().map(|condition| condition.text).collect(),

@@ -64,7 +64,7 @@ pub struct Operator {
     /// Hive's name for it, such as `Map Join Operator`.
     pub name: String,
     pub vertex: Option<String>,
-    /// For a join, in the order of its keys.
+    /// A join's inputs are in the order of its keys.
     pub inputs: Vec<usize>,
     pub estimated_rows: Option<u64>,
     pub estimated_bytes: Option<u64>,
@@ -81,7 +81,7 @@ pub enum Kind {
     GroupBy,
     ReduceSink,
     MapJoin,
-    /// On Tez, shuffled or sorted.
+    /// A join on Tez whose inputs are shuffled or already sorted.
     MergeJoin,
     /// MapReduce's shuffle join.
     Join,

@@ -197,7 +197,7 @@ impl Reader {
         }
     }
 
-    /// Under the names that the other layouts use.
+    /// The attributes get the names that the other layouts use.
     fn attributes(&mut self, index: usize, mut line: &str) {
         let operator = &mut self.plan.operators[index];
         if let Some(scan) = SCAN.captures(line) {

@@ -31,9 +31,9 @@ struct Bucket {
     rows: u64,
     exact_values: [i64; 2],
     whole_rows: [i64; 2],
-    /// Of the floats to their last digit.
+    /// The checksum of the floats, to their last digit.
     unrounded: i64,
-    /// Of each row together with the sort keys that were added.
+    /// The checksum of each row together with the sort keys that were added.
     keyed: [i64; 2],
     columns: Vec<i64>,
 }
@@ -198,7 +198,7 @@ impl<'a> Checksums<'a> {
         }
     }
 
-    /// For results that were also fetched whole and found the same.
+    /// It is enough for results that were also fetched whole and found the same.
     pub fn agree(&self) -> bool {
         self.differing(|bucket| (bucket.rows, bucket.whole_rows)).is_empty()
     }

@@ -31,7 +31,7 @@ pub struct SortKey {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Place {
     Selected(usize),
-    /// Among the columns that were added after the selected ones.
+    /// The place among the columns that were added after the selected ones.
     Added(usize),
 }
 

@@ -131,7 +131,7 @@ pub fn concluded(comparison: Option<Comparison>, after: &Output, reads_tables: b
     }
 }
 
-/// For two results that were fetched whole.
+/// Compares two results that were fetched whole.
 pub fn compare_fetched(before: &Output, after: &Output) -> Comparison {
     match compare_rows(before.columns(), &before.rows, &after.rows) {
         same @ Comparison::Same { .. } => order_difference(before, after).unwrap_or(same),
@@ -144,7 +144,7 @@ pub fn compare_fetched(before: &Output, after: &Output) -> Comparison {
     }
 }
 
-/// In any order.
+/// The order of the rows plays no part.
 pub fn compare_rows(columns: &[Column], before: &[Row], after: &[Row]) -> Comparison {
     let unmatched = rows::compare(columns, before, after);
     match unmatched.closeness {

@@ -51,7 +51,7 @@ pub struct Named {
 }
 
 pub struct Item<'a> {
-    /// With its alias.
+    /// The span includes the alias.
     pub span: Span,
     pub alias: Option<&'a str>,
     pub value: Scalar<'a>,

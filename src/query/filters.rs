@@ -7,7 +7,7 @@ use crate::syntax::ast::Join;
 /// A part of WHERE or ON, as a condition on one scan. Rows that fail it can be skipped.
 pub struct Filter<'a> {
     pub scan: usize,
-    /// Over the columns of that scan.
+    /// It reads only the columns of that scan.
     pub predicate: Scalar<'a>,
     /// The predicate as SQL, over bare column names.
     pub sql: String,

@@ -30,7 +30,7 @@ pub struct Path {
 }
 
 impl<'a> Query<'a> {
-    /// For an expression over a block's sources. A union gives several results, and a mix of sources gives none.
+    /// Traces an expression over a block's sources. A union gives several results, and a mix of sources gives none.
     pub fn trace(&self, block: usize, scalar: &Scalar<'a>) -> Vec<Traced<'a>> {
         self.trace_from(block, self.blocks[block].source_rows, scalar)
     }
@@ -43,7 +43,7 @@ impl<'a> Query<'a> {
         }
     }
 
-    /// For a column of a block's sources.
+    /// Traces a column of a block's sources.
     pub fn trace_column(&self, block: usize, column: ColumnId) -> Vec<Traced<'a>> {
         let source = self.column(column);
         let (op, data_type) = (Op::Column(column, source.name.clone()), source.data_type.clone());
@@ -51,7 +51,7 @@ impl<'a> Query<'a> {
         self.trace(block, &Scalar { op, args, data_type, nullable: true, determinism, span, text })
     }
 
-    /// For a column that a block gives.
+    /// Traces a column that a block gives.
     pub fn trace_output(&self, block: usize, column: usize) -> Vec<Traced<'a>> {
         let value = self.values_of(&self.blocks[block]).get(column);
         let mut traced = value.map(|value| self.trace(block, value)).unwrap_or_default();

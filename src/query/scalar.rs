@@ -42,7 +42,7 @@ pub enum Op<'a> {
         order_keys: usize,
         has_frame: bool,
     },
-    /// To the scalar's own type.
+    /// It converts its argument to the scalar's own type.
     Cast,
     /// Around one argument, or a tuple.
     Brackets,
@@ -87,7 +87,7 @@ impl<'a> Scalar<'a> {
         if let Op::Text(value) | Op::Number(value) = self.op { Some(value) } else { None }
     }
 
-    /// Without brackets around the whole.
+    /// The expression without the brackets around it.
     pub fn unwrapped(&self) -> &Scalar<'a> {
         match (&self.op, self.args.as_slice()) {
             (Op::Brackets | Op::Inlined, [inner]) => inner.unwrapped(),

@@ -11,7 +11,7 @@ use crate::proof::contrast;
 use crate::text;
 
 impl Tuned {
-    /// From the original to the last kept step. Each step was held against the one before.
+    /// The proof from the original to the last kept step. Each step was held against the one before.
     fn total(&self) -> Option<Proof> {
         let kept = self
             .steps

@@ -26,7 +26,7 @@ const PAGE: Page = Page {
     severity: Severity::Medium,
     summary: "A WHERE on the optional side turns an outer join into an inner one.",
     why: "Rows without a match have NULL there, fail the filter, and silently vanish. The author asked for an outer join to keep them.",
-    seen: "A part of WHERE reads only the NULL-filled side, and can't hold for NULL. A bare IS NOT NULL is taken as meant. Size plays no part.",
+    seen: "A part of WHERE reads only the NULL-filled side, and can't hold for NULL. A bare IS NOT NULL is taken to be deliberate. It is reported whatever the size of the tables.",
     safe: "Changes rows: in ON, the filter limits the matches, and rows without one come back with NULLs. If they are not wanted, write an inner join.",
 };
 

@@ -106,7 +106,7 @@ pub struct Reason {
     /// One line that says what is wrong, and where.
     pub message: String,
     pub detail: String,
-    /// In the statement.
+    /// Its place in the statement.
     pub span: Option<Span>,
 }
 

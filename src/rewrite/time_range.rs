@@ -14,7 +14,7 @@ pub enum Day {
     /// SQL for a day that changes from run to run, as the user wrote it.
     Computed {
         sql: String,
-        /// With its variables' values of today.
+        /// The same SQL with today's values in place of its variables.
         expanded: String,
     },
 }

@@ -9,7 +9,7 @@ pub const RULE: Rule = Rule {
     name: "cross-product",
     summary: "A join has no key, so every row meets every row.",
     why: "Hive joins on equalities alone. An OR or a range is tested only after the full product is made.",
-    seen: "The plan has a join without keys, and neither side is a single row as that of a scalar subquery is. It is `medium` from a million pairs and `high` from a billion.",
+    seen: "The plan has a join without keys, and both sides have more than one row, which a scalar subquery does not. It is `medium` from a million pairs and `high` from a billion.",
     safe: "Same rows: an inner join on an OR of equalities becomes a UNION ALL of one join per arm. Each later branch leaves \
         out the pairs that an earlier arm matched, so a pair that matches both still appears once. Hive may write a union's \
         branches into subfolders, which other engines can skip, so in a statement that writes `tune` leaves this to you.",

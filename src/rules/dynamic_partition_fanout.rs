@@ -14,10 +14,10 @@ use crate::text;
 pub const RULE: Rule = Rule {
     name: "dynamic-partition-fanout",
     summary: "An insert lets every task write to every partition, or is about to pass a partition limit.",
-    why: "Tasks times partitions files are made, each task holds a writer open for each, and past a limit the job fails at its end.",
+    why: "Each task writes one file into each partition, and holds all of them open. Past the limit the job fails, and only near its end.",
     seen: "The insert has dynamic partitions and the plan does not shuffle by them. Their number comes from the partitions \
         read, or from a probe. A source that is partitioned by the same column is left alone.",
-    safe: "Same rows: DISTRIBUTE BY sends each partition to one task, which is slow where a single partition is huge. The limits change only when Hive gives up.",
+    safe: "Same rows: DISTRIBUTE BY sends each partition to one task, which is slow where a single partition is huge. Raising a limit changes no rows.",
     check,
 };
 

@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
     summary: "One key value sends a large share of the rows to one task of a GROUP BY.",
     why: "Map-side aggregation makes a hot key harmless. Without it, or under DISTINCT or collect_list, which it can't shrink, one reducer gets all of that key's rows.",
     seen: "The hot-key probe finds a value with at least 5% of the rows and ten times a typical value's, and the plan shuffles those rows unreduced.",
-    safe: "Same rows: map-side aggregation, or a first stage that groups by the key and the counted value.",
+    safe: "Same rows: map-side aggregation is switched on, or a first stage groups by the key and the counted value.",
     check,
 };
 

@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
     name: "join-fanout",
     summary: "A join's key repeats on both sides, so it multiplies rows.",
     why: "Each value gives the product of its two counts. That is slow, and mostly a mistake that inflates every sum after it.",
-    seen: "A measured join gives over twice the rows of its larger input. Before a run: the hot-key probes find values that \
+    seen: "A measured join gives over twice the rows of its larger input. Without a run, the hot-key probes find values that \
         repeat on both sides, or the statistics of two unfiltered tables give each key value two rows or more.",
     safe: "Changes rows, so it is advice: complete the key, or make one side unique first.",
     check,

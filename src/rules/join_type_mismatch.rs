@@ -5,7 +5,7 @@ use crate::rewrite::cast_join_key::{self, Mismatch};
 pub const RULE: Rule = Rule {
     name: "join-type-mismatch",
     summary: "A join compares text with a number, so both become doubles.",
-    why: "Each row is converted, buckets and the optimizer are lost, and past 2^53 different ids become equal: the join then makes wrong matches.",
+    why: "Each row is converted, and Hive can use neither buckets nor its optimizer. Past 2^53 different ids become equal, and the join makes wrong matches.",
     seen: "The plan's join keys are wrapped in `UDFToDouble`.",
     safe: "Conditional: casting the text to bigint keeps the rows if each value that is a number at all is a whole one below \
         2^53, which a probe tests. With larger values the cast corrects the answer. With fractions it is not offered.",

@@ -10,8 +10,8 @@ pub const RULE: Rule = Rule {
     name: "map-join-too-big",
     summary: "A map join broadcasts far more than Hive expected, or than a task can hold.",
     why: "Every task builds the whole side in memory. It spills or dies, and usually only after the data has grown.",
-    seen: "A broadcast side is over the map join limit and twice its estimate, by its actual rows or by files that the \
-        statistics lack; or it is over half of a container.",
+    seen: "A broadcast side is over the map join limit and at least twice its estimate, or it fills over half of a container. \
+        Its size comes from its actual rows, or from its files where the statistics are stale.",
     safe: "ANALYZE is maintenance, and lets Hive choose again. The settings keep the rows, and make it a shuffle join.",
     check,
 };

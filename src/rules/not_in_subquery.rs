@@ -11,7 +11,7 @@ pub const RULE: Rule = Rule {
     name: "not-in-subquery",
     summary: "NOT IN returns no rows at all once its subquery gives a NULL.",
     why: "That is how SQL defines it, and it happens silently. Hive also adds a pass that counts the NULLs.",
-    seen: "A NOT IN has a subquery that does not filter out NULL. It is `high` if a probe finds one, and `low` if it finds none. Size plays no part.",
+    seen: "A NOT IN has a subquery that does not filter out NULL. It is `high` if a probe finds one, and `low` if it finds none. It is reported whatever the size of the tables.",
     safe: "Changes rows: NOT EXISTS ignores the subquery's NULLs, and keeps outer rows whose own value is NULL.",
     check,
 };

@@ -9,8 +9,8 @@ pub const RULE: Rule = Rule {
     seen: "The partition values spell dates, no filter names them, and a filter bounds a time column. A probe then measures \
         how far each row's partition lies from its own day.",
     safe: "Conditional: the added predicate is right only while partitions follow that column. A gap of one day, as between a \
-        local date and a UTC time, widens the bound. Later rows, as under a load date, remove the upper bound. Where no bound \
-        holds, the fix is withdrawn. The probe speaks for today's rows, not for future loads.",
+        local date and a UTC time, widens the bound. If rows can land in a later partition, as under a load date, no upper bound is added. Where no bound \
+        holds, the fix is withdrawn. The probe tests only today's rows, and not future loads.",
     check,
 };
 

@@ -6,7 +6,7 @@ pub const RULE: Rule = Rule {
     summary: "Compiling takes longer than it should, or than running.",
     why: "By default one statement compiles at a time on a server, so every other user waits too.",
     seen: "EXPLAIN took over 3 s. It is `medium` from 30 s. A server's first statement is slow for reasons of its own.",
-    safe: "Advice, by the likely cause: many partitions, many views or joins, or else a wait for the compile lock.",
+    safe: "There is only advice. It goes by the likely cause: many partitions, many views or joins, or else a wait for the compile lock.",
     check,
 };
 

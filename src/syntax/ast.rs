@@ -110,7 +110,7 @@ pub struct Item {
 
 #[derive(Debug, Clone)]
 pub struct From {
-    /// With the keyword.
+    /// The span includes the keyword.
     pub span: Span,
     pub sources: Vec<Source>,
 }
@@ -122,7 +122,7 @@ pub struct Source {
     /// The table or bracketed query, without its alias.
     pub relation_span: Span,
     pub relation: Relation,
-    /// As given, or else the table's own name.
+    /// The alias that was given, or else the table's own name.
     pub alias: String,
     pub join: Join,
     pub on: Option<Expr>,

@@ -8,7 +8,7 @@ use super::variables::{Expanded, Variables};
 /// One statement of a script.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Statement {
-    /// In the script, without its semicolon or leading comments.
+    /// Its place in the script, without its semicolon or leading comments.
     pub span: Span,
     /// Where it starts with the EXPLAIN that may stand before it.
     pub opening: usize,

@@ -67,7 +67,7 @@ impl App {
         Ok(())
     }
 
-    /// Also after the cursor moved, which may choose another query.
+    /// It is also called after the cursor moves, since that may choose another query.
     pub fn after_edit(&mut self) {
         let edited = self.session.draft != self.query.editor.text();
         if edited {

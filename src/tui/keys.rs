@@ -17,7 +17,7 @@ pub enum Scope {
     Anywhere,
     Moving,
     Page,
-    /// Before reading data, or changing the text.
+    /// A question that is asked before data is read or the text is changed.
     Confirm,
     /// Before changing a table or losing work: Enter is not enough.
     Consent,

@@ -46,7 +46,7 @@ fn leave() {
     let _ = terminal::disable_raw_mode();
 }
 
-/// By OSC 52, which reaches the user's own clipboard over SSH.
+/// Copies by OSC 52, which reaches the user's own clipboard over SSH.
 pub fn copy(text: &str) -> Result<()> {
     Ok(execute!(
         stdout(),

@@ -7,7 +7,7 @@ use crate::rules::Finding;
 
 pub struct Tuning {
     pub source: String,
-    /// With every kept fix.
+    /// The script with every kept fix applied.
     pub script: String,
     pub queries: Vec<Tuned>,
     /// Why the work ended early.
@@ -30,7 +30,7 @@ pub struct Step {
 pub enum Outcome {
     Kept(Proof),
     Dropped(Proof),
-    /// By the server, with its reason.
+    /// The server refused it, for this reason.
     Refused(String),
 }
 

@@ -51,7 +51,7 @@ impl Editor {
         &self.text
     }
 
-    /// In bytes from the start of the text.
+    /// The cursor's offset, in bytes from the start of the text.
     pub fn cursor(&self) -> usize {
         self.offset(self.area.cursor())
     }
