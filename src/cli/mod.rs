@@ -80,6 +80,7 @@ async fn dispatch(cli: Cli, screens: &impl Screens) -> Result<u8> {
 async fn execute<C: engine::Command>(command: C, target: Arc<Target>, redact: bool) -> Result<C::Output> {
     let listener = move |event| match event {
         Event::Step(step) if !redact => note(&step),
+        Event::Warning(warning) => note(&warning),
         _ => {}
     };
     engine::run(command, target, cancel_on_signals()?, listener).await

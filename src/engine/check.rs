@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use itertools::Itertools;
 
-use super::{Command, Engine, Problem, Source, is_fatal, measurable, run_cost, run_warning};
+use super::{Command, Engine, Event, Problem, Source, is_fatal, measurable, run_cost, run_warning};
 use crate::evidence::Case;
 use crate::evidence::run::Method;
 use crate::evidence::session::{EDITED, Revision, Session};
@@ -73,8 +72,9 @@ impl Check {
         match self.measure.map(|method| (method, measurable(&case))) {
             Some((_, Err(reason))) => case.gaps.push(reason.to_string()),
             Some((method, Ok(_))) => {
-                let cost = run_cost(&case).into_iter().chain(run_warning(&case, method)).join("\n  ");
+                let cost = run_cost(&case).join("\n  ");
                 engine.say(format!("Running {} ({}). It reads:\n  {cost}", source.name, method.describe()));
+                run_warning(&case, method).into_iter().for_each(|warning| (engine.listener)(Event::Warning(warning)));
                 case.run = Some(engine.hive.measure(&case, method, &mut engine.observer).await?);
             }
             None => {}

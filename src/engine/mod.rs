@@ -46,6 +46,8 @@ pub trait Command {
 pub enum Event {
     /// A sentence on what is about to be read, or on what came of it. It may quote the query.
     Step(String),
+    /// A run is about to hold up other users. It quotes nothing.
+    Warning(String),
     /// How far the running statement has got.
     Progress(Vec<VertexProgress>),
 }

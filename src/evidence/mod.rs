@@ -12,6 +12,7 @@ pub mod settings;
 pub mod timing;
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 use probe::{Coverage, Probe, ProbeResult};
@@ -96,8 +97,8 @@ pub fn major_version(version: &str) -> Option<u32> {
 }
 
 impl Case {
-    pub fn parsed_script(&self) -> Script {
-        Script::new(&self.script, &self.variables)
+    pub fn parsed_script(&self) -> Arc<Script> {
+        Script::shared(&self.script, &self.variables)
     }
 
     pub fn statement(&self) -> Option<Statement> {

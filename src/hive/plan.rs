@@ -1,6 +1,7 @@
 //! Plans a query. Everything here reads metadata only.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -80,7 +81,7 @@ impl Collector {
     }
 
     /// Gives the session the state that a script leaves before one of its queries.
-    async fn reach(&mut self, text: &str, query: usize) -> Result<(Script, script::Statement, Variables)> {
+    async fn reach(&mut self, text: &str, query: usize) -> Result<(Arc<Script>, script::Statement, Variables)> {
         let (script, variables) = self.substitute(text, query).await?;
         let statement =
             script.queries().nth(query).context("there is no query to plan; write a SELECT or an INSERT")?;
@@ -197,11 +198,11 @@ impl Collector {
 
     /// Reads the script, asking the server for the settings that it uses as variables.
     /// A variable left unset would compile as text and silently match nothing.
-    async fn substitute(&mut self, text: &str, query: usize) -> Result<(Script, Variables)> {
+    async fn substitute(&mut self, text: &str, query: usize) -> Result<(Arc<Script>, Variables)> {
         let mut variables = self.target.variables.clone();
         loop {
             crate::debug_log::withhold_secrets_of(text, &variables);
-            let script = Script::new(text, &variables);
+            let script = Script::shared(text, &variables);
             let needed = script
                 .queries()
                 .nth(query)

@@ -83,10 +83,11 @@ impl<'a> Lift<'a> {
         if (self.is_in_order_by(scalar) && is_renamed) || self.would_mean_an_alias(scalar, &text) {
             return None;
         }
-        let is_unnamed_item =
-            self.block.items.iter().any(|item| item.alias.is_none() && item.value.span == scalar.span);
-        let alias =
-            scalar.name().filter(|_| is_unnamed_item && is_renamed).map(|name| format!(" AS {}", quote::name(name)));
+        let unaliased = self.block.items.iter().position(|item| item.alias.is_none() && item.value.span == scalar.span);
+        // Hive names an expression by its position, but a bare column by itself.
+        let becomes_a_column = self.columns.iter().any(|column| column.name == text);
+        let name = |position| scalar.name().map(quote::name).or(becomes_a_column.then(|| format!("`_c{position}`")));
+        let alias = unaliased.filter(|_| is_renamed).and_then(name).map(|name| format!(" AS {name}"));
         Some(Edit::replace(scalar.span, text + &alias.unwrap_or_default()))
     }
 

@@ -9,6 +9,7 @@
 
 mod bind;
 mod block;
+mod builtins;
 mod filters;
 mod keys;
 pub mod lift;

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Block, ColumnId, Op, Operator, Query, Relation, RelationId, Scalar};
+use super::{Block, ColumnId, Op, Operator, Query, Relation, RelationId, Scalar, builtins};
 use crate::syntax::ast::{Join, SetKind};
 use crate::syntax::functions::{Function, calls};
 
@@ -54,8 +54,8 @@ impl Determinism {
         let own = |name: &String| match name.as_str() {
             name if RANDOM_FUNCTIONS.contains(&name) => Determinism::Random,
             name if ARRIVAL_DEPENDENT.contains(&name) => Determinism::DependsOnArrival,
-            name if name.contains('.') => Determinism::Unknown,
-            _ => Determinism::Certain,
+            name if builtins::is_known(name) || defined.iter().any(|own| own.name == name) => Determinism::Certain,
+            _ => Determinism::Unknown,
         };
         names.iter().map(own).fold(worst, Ord::max)
     }
@@ -218,6 +218,5 @@ impl<'a> Query<'a> {
 
 /// Whether a select item may give several rows for one. A function that is not Hive's own could.
 fn is_table_function(value: &Scalar) -> bool {
-    let is_known = |name| ["explode", "posexplode", "inline", "stack", "json_tuple", "parse_url_tuple"].contains(&name);
-    matches!(value.op, Op::Function(name) if is_known(name) || value.determinism == Determinism::Unknown)
+    matches!(value.unwrapped().op, Op::Function(name) if builtins::is_table_function(name) || value.determinism == Determinism::Unknown)
 }

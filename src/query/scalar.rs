@@ -196,6 +196,8 @@ impl<'a> Scalar<'a> {
             Op::Column(id, _) => return is_null(id),
             Op::Brackets | Op::Inlined => self.args.len() == 1,
             Op::Cast | Op::Field(_) | Op::Operator("not like" | "not rlike") => true,
+            // `> ALL (…)` holds for any value if its subquery is empty.
+            Op::Operator(_) if self.args.iter().any(|arg| arg.function() == Some("all")) => false,
             Op::Operator(operator) => is_among(STRICT_OPERATORS, operator),
             Op::Function(function) => is_among(STRICT_FUNCTIONS, function),
             _ => false,

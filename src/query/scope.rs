@@ -1,14 +1,17 @@
 //! Binds expressions: finds the column that each name means, and works out types from the leaves up.
 
+use std::cell::Cell;
+
+use itertools::Itertools;
+
 use super::bind::{Binder, Context};
-use super::{ColumnId, Determinism, Named, Op, Scalar, typing};
+use super::{ColumnId, Determinism, Named, Op, Scalar, builtins, typing};
 use crate::syntax::Span;
 use crate::syntax::ast::{self, Expr, Kind};
-use crate::syntax::token::significant;
+use crate::syntax::token::{Token, significant};
 
-const AGGREGATES: &str = "count sum avg min max collect_list collect_set variance var_pop var_samp std stddev stddev_pop \
-    stddev_samp covar_pop covar_samp corr percentile percentile_approx percentile_cont percentile_disc histogram_numeric \
-    ngrams context_ngrams approx_distinct every any some bool_and bool_or";
+/// Layers that each nest a type twice would otherwise double it without end.
+const MOST_TYPE_PARTS: usize = 1_000;
 
 /// The names that an expression can use.
 #[derive(Clone, Default)]
@@ -103,9 +106,7 @@ impl<'a> Binder<'a, '_> {
     }
 
     fn is_aggregate(&self, function: &str) -> bool {
-        AGGREGATES.split(' ').any(|known| known == function)
-            || function.starts_with("regr_")
-            || self.environment.aggregates.iter().any(|planned| planned == function)
+        builtins::is_aggregate(function) || self.environment.aggregates.iter().any(|planned| planned == function)
     }
 
     /// Gives an operation on bound arguments its type, nullability and determinism.
@@ -114,6 +115,10 @@ impl<'a> Binder<'a, '_> {
         let mut scalar =
             Scalar { op, args, data_type: Default::default(), nullable: true, determinism: inherited, span, text };
         scalar.data_type = typing::of_scalar(&scalar, &self.query);
+        let parts = Cell::new(0);
+        if scalar.data_type.holds(&|_| parts.replace(parts.get() + 1) > MOST_TYPE_PARTS) {
+            scalar.data_type = Default::default();
+        }
         scalar.nullable = typing::is_nullable(&scalar);
         scalar.determinism = inherited.max(self.own_determinism(&scalar));
         scalar
@@ -127,6 +132,8 @@ impl<'a> Binder<'a, '_> {
             Op::Opaque => Determinism::Unknown,
             Op::Function(_) if is_qualified() => Determinism::Unknown,
             Op::Function(function) => Determinism::of_call(function, &self.environment.functions),
+            // The definition of a named window is not bound, and may hold a frame or a random key.
+            Op::Window { .. } if names_a_window(scalar) => Determinism::Unknown,
             Op::Window { has_frame: true, .. } if counts_rows() => Determinism::DependsOnArrival,
             Op::Aggregate { function, .. } | Op::Window { function, .. } => Determinism::of_call(function, &[]),
             _ => Determinism::Certain,
@@ -162,4 +169,13 @@ impl<'a> Binder<'a, '_> {
             text,
         }
     }
+}
+
+/// Whether it is written `OVER w` or `OVER (w …)`.
+fn names_a_window(call: &Scalar) -> bool {
+    const OPENERS: [&str; 8] = [")", "partition", "distribute", "cluster", "order", "sort", "rows", "range"];
+    let words = significant(call.text()).collect_vec();
+    let is_spelled_out =
+        |rest: &[_]| matches!(rest, [open, first, ..] if Token::is(open, "(") && Token::is_any(first, &OPENERS));
+    words.iter().positions(|word| word.is("over")).any(|over| !is_spelled_out(&words[over + 1..]))
 }

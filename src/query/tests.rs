@@ -51,6 +51,7 @@ fn keys(sql: &str, expected: &[&str]) {
 fn a_column_is_nullable_unless_that_is_ruled_out() {
     for (sql, expected) in [
         ("SELECT k, nvl(x, 0), count(*), sum(x) FROM a WHERE k > 0 GROUP BY k, x", [false, false, false, true]),
+        ("SELECT k, x, 1, 1 FROM a WHERE k > ALL (SELECT y FROM b) AND x > 0", [true, false, false, false]),
         ("SELECT a.k, b.k, 1, x + y FROM a JOIN b ON a.k = b.k WHERE x = 1 OR y = 1", [false, false, false, true]),
         (
             "SELECT x, n, y, 1 FROM a LEFT JOIN (SELECT y, count(*) n FROM b GROUP BY y) c ON x = y",
@@ -131,4 +132,13 @@ fn ctes_that_double_give_an_empty_model() {
     crate::stack::with_large(|| {
         filters(&format!("WITH c0 AS (SELECT * FROM a WHERE k = 1){layers} SELECT * FROM c39"), &[])
     });
+}
+
+#[test]
+fn a_type_that_doubles_in_each_layer_is_given_up() {
+    let layer = |inner: String, _| format!("SELECT named_struct('a', x, 'b', x) AS x FROM ({inner}) s");
+    let spelled =
+        |layers| shape(&(0..layers).fold("SELECT x FROM a".to_owned(), layer)).columns[0].data_type.to_string();
+    assert_eq!(spelled(1), "struct<a:int,b:int>");
+    assert!(spelled(40).len() < 20_000);
 }

@@ -1,5 +1,7 @@
 //! The types that Hive gives to expressions. Where we do not know a function, its type is `Unknown`.
 
+use itertools::Itertools;
+
 use super::{Op, Query, Scalar};
 use crate::syntax::token::significant;
 use crate::syntax::types::Type;
@@ -10,7 +12,7 @@ const KEPT_SCALE: u32 = 6;
 
 /// The functions whose type does not depend on their arguments.
 const FIXED_TYPES: [(Type, &str); 9] = [
-    (Type::Boolean, "true false isnull isnotnull array_contains every any some bool_and bool_or in_file"),
+    (Type::Boolean, "true false isnull isnotnull array_contains in_file"),
     (
         Type::Int,
         "rank dense_rank row_number ntile year quarter month day dayofmonth dayofweek weekofyear hour minute second extract \
@@ -225,6 +227,9 @@ fn of_call(function: &str, args: &[Scalar]) -> Type {
     let is_number = digits(&first).is_some() || first.is_floating() || first.is_text();
     match (function, &first) {
         ("min" | "max" | "first_value" | "last_value" | "lag" | "lead" | "nullif" | "sort_array", _) => first,
+        // These take text as a number, unless all that they compare is text.
+        ("pmod", _) if types().any(Type::is_text) => Type::Unknown,
+        ("greatest" | "least", _) if !types().map(Type::is_text).all_equal() => Type::Unknown,
         ("coalesce" | "nvl" | "greatest" | "least" | "pmod", _) => common(types()),
         ("if", _) => common(types().skip(1)),
         ("concat", _) => concatenated(args),

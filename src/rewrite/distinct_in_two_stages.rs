@@ -72,6 +72,7 @@ fn second_stage<'a>(
         _ if call.is_distinct() => return None,
         ("count", _) => format!("coalesce(sum({}), 0)", lift.column(call, written)),
         (extreme @ ("min" | "max"), _) => format!("{extreme}({})", lift.column(call, written)),
+        ("sum", [term]) if term.data_type.is_integer() => format!("sum({})", lift.column(call, written)),
         ("sum", [term]) => match subject.base_column(block, term)?.1.data_type {
             // A second sum would add ten more digits to the type.
             Type::Decimal(..) => format!("CAST(sum({}) AS {})", lift.column(call, written), call.data_type),

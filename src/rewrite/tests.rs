@@ -4,7 +4,7 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use super::{Rewrite, Safety, Subject, distinct_in_two_stages, or_join_to_union, window_to_join};
+use super::{Rewrite, Safety, Subject, distinct_in_two_stages, drop_distinct, or_join_to_union, window_to_join};
 use crate::evidence::Case;
 use crate::evidence::session::Session;
 use crate::query::tests::catalog;
@@ -69,4 +69,39 @@ fn edits_keep_comments_layout_and_variables() {
     let expected = "SET hivevar:low=5;\nSELECT count(x) -- kinds\nFROM (SELECT x\nFROM a\n\
         WHERE k > ${low} /* recent */ AND k < 9\nGROUP BY x) per_value";
     assert_eq!(offered(&distinct_in_two_stages::REWRITE, script), [expected]);
+}
+
+#[test]
+fn nothing_is_taken_for_unique_or_deterministic_that_may_not_be() {
+    for repeating in [
+        "SELECT k, x LIKE ANY ('1%', '2%') AS f FROM a",
+        "SELECT k, x > ANY (SELECT y FROM b) AS f FROM a",
+        "SELECT mine(m) AS k FROM (SELECT max(x) AS m FROM a) one",
+        "SELECT (explode(array(1, 1))) AS k",
+        "SELECT k FROM (SELECT k FROM a GROUP BY k) f JOIN (SELECT DISTINCT string(y) AS c FROM b) d ON c = k",
+        "SELECT k FROM (SELECT k FROM a GROUP BY k) f JOIN (SELECT DISTINCT trim(y) AS c FROM b) d ON c = pmod(trim(k), 9)",
+        "SELECT k FROM (SELECT k FROM a GROUP BY k) f JOIN (SELECT DISTINCT trim(y) AS c FROM b) d ON c = least(trim(k), 9)",
+    ] {
+        let sql = format!("SELECT count(DISTINCT k) FROM ({repeating}) s");
+        assert!(
+            offered(&drop_distinct::REWRITE, &sql).is_empty()
+                && !offered(&distinct_in_two_stages::REWRITE, &sql).is_empty(),
+            "{sql}"
+        );
+    }
+    for (input, is_offered) in [
+        ("SELECT rank() OVER (ORDER BY x) AS k FROM a", true),
+        ("SELECT sum(k) OVER w AS k FROM a WINDOW w AS (ORDER BY x ROWS 1 PRECEDING)", false),
+        ("SELECT rank() OVER (w) AS k FROM a WINDOW w AS (ORDER BY rand())", false),
+        ("SELECT k FROM a WHERE mine() < 0.1", false),
+    ] {
+        let sql = format!("SELECT k, count(*) OVER () AS n FROM ({input}) s");
+        assert_eq!(offered(&window_to_join::REWRITE, &sql).len(), usize::from(is_offered), "{sql}");
+    }
+}
+
+#[test]
+fn an_expression_without_an_alias_keeps_the_name_that_hive_gives_it() {
+    let fixed = offered(&distinct_in_two_stages::REWRITE, "SELECT abs(x), count(DISTINCT k) FROM a GROUP BY abs(x)");
+    assert!(fixed[0].starts_with("SELECT part1 AS `_c0`, count(k) FROM"), "{fixed:?}");
 }

@@ -206,6 +206,9 @@ impl Rule {
 
 /// The rules named by `-- hivetune: ignore a, b`.
 fn ignored_by_comment(script: &str) -> Vec<String> {
+    if !script.to_ascii_lowercase().contains("hivetune:") {
+        return Vec::new();
+    }
     let comments = tokens(script).filter(|token| token.kind == Kind::Comment).map(|token| token.text.to_lowercase());
     let names = |comment: String| {
         let list = comment.split_once("hivetune:")?.1.trim_start().strip_prefix("ignore")?;

@@ -22,24 +22,31 @@ fn check(context: &Context) -> Findings {
     let stops_early = !context.plan.has_job()
         && context.query.blocks.iter().all(|block| block.query.limit.is_some() && block.select.filter.is_none());
     let reads = context.large_reads().filter(|read| read.partitions.len() > 1 && read.reads_all() && !stops_early);
-    reads.filter_map(|read| finding(context, &read)).collect()
+    reads
+        .flat_map(|read| unfiltered(context, &read).into_iter().filter_map(move |scan| finding(context, &read, scan)))
+        .collect()
 }
 
-fn finding(context: &Context, read: &Read) -> Option<Finding> {
+/// The table's scans that nothing restricts. Where the parser could not follow, `None` stands for them.
+fn unfiltered(context: &Context, read: &Read) -> Vec<Option<usize>> {
     let (table, query) = (read.table, context.query);
-    let unfiltered = |&scan: &usize| {
+    if query.blocks.is_empty() {
+        let is_unnamed = context.statement.is_some_and(|statement| !names_partition_column(table, &statement.sql.text));
+        return Vec::from_iter(is_unnamed.then_some(None));
+    }
+    let is_unfiltered = |&scan: &usize| {
         query.scans[scan].table == table.name
             && context.partition_conditions(scan).is_empty()
             && !context.is_joined_on_partition(scan)
             && !context.is_pruned_at_run_time(scan)
             && derive(context, scan).is_none()
     };
-    let scan = (0..query.scans.len()).find(unfiltered);
-    let unparsed = query.blocks.is_empty()
-        && context.statement.is_some_and(|statement| !names_partition_column(table, &statement.sql.text));
-    if scan.is_none() && !unparsed {
-        return None;
-    }
+    (0..query.scans.len()).filter(is_unfiltered).map(Some).collect()
+}
+
+fn finding(context: &Context, read: &Read, scan: Option<usize>) -> Option<Finding> {
+    let table = read.table;
+    let site = scan.and_then(|scan| context.in_script(context.query.site_of(&context.query.scans[scan])?));
     let predicate = context.offer(newest_partition::at(context, read, scan)?);
     let strict = Fix::advice("Have Hive refuse such queries: SET hive.strict.checks.no.partition.filter=true", &[]);
     let columns = table.partition_columns.iter().map(|column| &column.name).join(", ");
@@ -57,5 +64,12 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
         "That is {} on disk, and grows with each load.",
         read.bytes().map_or("an unknown size".to_owned(), text::bytes)
     );
-    Some(context.about(&table.name, severity, read.weight() / 2, message).detail(detail).fix(predicate).fix(strict))
+    Some(
+        context
+            .about(&table.name, severity, read.weight() / 2, message)
+            .at(site)
+            .detail(detail)
+            .fix(predicate)
+            .fix(strict),
+    )
 }

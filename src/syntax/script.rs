@@ -1,5 +1,8 @@
 //! A script of several statements, and the session state under which each one runs.
 
+use std::cell::RefCell;
+use std::sync::Arc;
+
 use super::Span;
 use super::classify::{Class, classify, past_explain};
 use super::token::{Kind, significant, tokens};
@@ -48,6 +51,19 @@ impl Script {
     /// For tuning, where an EXPLAIN that the user wrote stands for the statement behind it.
     pub fn new(text: &str, variables: &Variables) -> Script {
         Script::of(text, past_explain, variables)
+    }
+
+    /// The same, remembered. Every query of a script asks for it many times, and would otherwise read all of it again.
+    pub fn shared(text: &str, variables: &Variables) -> Arc<Script> {
+        thread_local! {
+            static LAST: RefCell<Option<(String, Variables, Arc<Script>)>> = const { RefCell::new(None) };
+        }
+        LAST.with_borrow_mut(|last| {
+            last.take_if(|(known, given, _)| known != text || given != variables);
+            last.get_or_insert_with(|| (text.to_owned(), variables.clone(), Arc::new(Script::new(text, variables))))
+                .2
+                .clone()
+        })
     }
 
     pub fn as_written(text: &str, variables: &Variables) -> Script {

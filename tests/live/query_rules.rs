@@ -267,5 +267,18 @@ fn distinct_is_dropped_only_over_a_key() {
     hive.assert_fixed("count-distinct", &counting("optional"), &[]);
     let fixed = hive.check(&counting("optional"), &[]).fixed("count-distinct");
     assert!(fixed.contains("SELECT count(optional) AS kinds, sum(n) AS n FROM (SELECT optional, count(*)"));
-    assert!(hive.check(&counting("optional, k"), &[]).fixed("count-distinct").contains("per_value"));
+    let repeating = counting("optional, k % 2");
+    assert!(hive.check(&repeating, &[]).fixed("count-distinct").contains("per_value"));
+    hive.assert_fixed("count-distinct", &repeating, &[]);
+}
+
+#[test]
+fn each_unfiltered_scan_of_a_table_gets_its_own_filter() {
+    let hive = hive();
+    let script = "SELECT id FROM daily WHERE id > 5\nUNION ALL\nSELECT id + 1 FROM daily";
+    let report = hive.run("check", &["--format", "json", "--min-bytes", "0", "-e", script]).json();
+    let findings = report["queries"][0]["findings"].as_array().unwrap().iter();
+    let lines: Vec<_> =
+        findings.filter(|found| found["rule"] == "partition-filter-missing").map(|found| &found["line"]).collect();
+    assert_eq!(lines, [1, 3]);
 }
