@@ -72,7 +72,8 @@ pub fn of_select(select: &str, output: &Output) -> String {
     let unrounded = doubles.map(|(_, name)| format!(", CAST({name} AS string)")).join("");
     let text = |index| format!("t{index}");
     let keyed = match output.order.added_columns() {
-        0 => "'0'".to_owned(),
+        // It is as long as a hash, because `conv` fails on an empty string in Hive 3.
+        0 => format!("'{}'", "0".repeat(32)),
         _ => hashed((0..output.all_columns.len()).map(text)),
     };
     let sums = |hash: &str| {

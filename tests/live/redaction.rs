@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::hive::hive;
+use crate::hive::{hive, is_hive_3};
 
 const PLANTED: [&str; 3] = ["acme", "424242", "2031"];
 
@@ -12,10 +12,12 @@ fn no_literal_reaches_any_output() {
     hive.sql("CREATE VIEW of_one_customer AS SELECT * FROM dim WHERE name <> 'Acme'");
     let tagged =
         "SET hive.query.tag=Acme; SET tez.job.tags=Acme,Ltd; SET mapreduce.job.queuename=Acme; SET hivevar:who=Acme;";
+    // Hive 3 has no hive.query.tag.
+    let tagged = if is_hive_3() { tagged.split_once("; ").unwrap().1 } else { tagged };
     let everywhere = "SELECT /* Acme */ concat(name, 'Acme') AS c, array('Acme')[0], map('Acme', 424242)[name], count(*)
         FROM (SELECT k, w AS name FROM of_one_customer LATERAL VIEW explode(array('Acme', name)) l AS w) d JOIN daily e ON nvl(d.name, '${who}') = CAST(e.k AS string)
         WHERE (d.k, name) IN ((424242, 'Acme'), (1, 'Acme''s')) OR e.ts > TIMESTAMP '2031-01-01 00:00:00' OR e.dt = DATE '2031-01-02'
-           OR named_struct('a', name) = named_struct('a', 'Acme') OR array_contains(split('Acme Ltd', ' '), name) OR d.k = 424242.5BD
+           OR named_struct('a', name, 'b', 'Acme').b = name OR array_contains(split('Acme Ltd', ' '), name) OR d.k = 424242.5BD
            OR CAST(name AS binary) = CAST('Acme' AS binary) OR name RLIKE \"^Acme\"
         GROUP BY concat(name, 'Acme'), map('Acme', 424242)[name]";
     let (case, init) = (dir.path().join("case.json"), dir.path().join("init.sql"));

@@ -72,7 +72,8 @@ fn complex_values_are_compared_in_full() {
     assert_ne!(hive.verify(&old, &new, ONCE)["verdict"], "same");
     let [old, new] = ["array(substr(name, 99))", "if(k < 0, array(name), array())"]
         .map(|value| format!("SET hive.fetch.task.conversion=none; CREATE TABLE never AS {}", select(value)));
-    assert_verdict(&hive, [&old, &new], ONCE, "unknown", "checksum");
+    // Hive 3 can't run an empty array at all.
+    assert_verdict(&hive, [&old, &new], ONCE, "unknown", if is_hive_3() { "Not supported" } else { "checksum" });
 }
 
 #[test]
