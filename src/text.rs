@@ -99,6 +99,16 @@ pub fn listed<Item: AsRef<str>>(items: &[Item], most: usize) -> String {
     }
 }
 
+/// A table without its database, a column without its alias, or a class without its package.
+pub fn unqualified(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or_default()
+}
+
+/// Whether a list with spaces between its words has this one.
+pub fn is_among(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed == word)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::unqualified;
+
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Format {
     Orc,
@@ -49,20 +51,13 @@ pub struct InputFormat {
 impl InputFormat {
     /// `ORC`, `text`, or for a format that we don't know the class without its package.
     pub fn name(&self) -> &str {
-        FORMATS
-            .iter()
-            .find(|(_, format, _)| *format == self.format)
-            .map_or(without_package(&self.class), |(.., name)| name)
+        FORMATS.iter().find(|(_, format, _)| *format == self.format).map_or(unqualified(&self.class), |(.., name)| name)
     }
-}
-
-fn without_package(class: &str) -> &str {
-    class.rsplit('.').next().unwrap_or_default()
 }
 
 impl From<String> for InputFormat {
     fn from(class: String) -> InputFormat {
-        let known = FORMATS.iter().find(|(part, ..)| without_package(&class).contains(part));
+        let known = FORMATS.iter().find(|(part, ..)| unqualified(&class).contains(part));
         InputFormat { format: known.map_or(Format::Other, |(_, format, _)| *format), class }
     }
 }

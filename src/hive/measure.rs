@@ -16,6 +16,7 @@ use crate::proof::PINNED_SETTINGS;
 use crate::syntax::classify::{Class, classify};
 use crate::syntax::parse;
 use crate::text;
+use crate::text::unqualified;
 
 const PREVIEW_ROWS: usize = 1_000;
 /// Without a job there are no counters.
@@ -82,7 +83,7 @@ pub fn run_warning(case: &Case, method: Method) -> Option<String> {
 /// Hive puts a table's alias before the names that `*` gives.
 fn described(columns: Vec<hiveserver2_thrift::Column>) -> Vec<Column> {
     let describe = |column: hiveserver2_thrift::Column| Column {
-        name: column.name.rsplit('.').next().unwrap_or_default().to_owned(),
+        name: unqualified(&column.name).to_owned(),
         data_type: column.data_type.into(),
     };
     columns.into_iter().map(describe).collect()

@@ -9,6 +9,7 @@ use crate::syntax::quote;
 use crate::syntax::token::is_word;
 use crate::syntax::types::Type;
 use crate::text;
+use crate::text::unqualified;
 
 const BATCH_BYTES: u64 = 1 << 40;
 const BATCH_PARTITIONS: u64 = 200;
@@ -46,7 +47,7 @@ impl Migration<'_> {
 
     /// Left to itself, Hive would put the copy of a table on S3 into the cluster's own HDFS.
     fn location(&self) -> Option<String> {
-        self.table.folder_beside(self.new_name.rsplit('.').next()?).filter(|_| self.table.is_external())
+        self.table.folder_beside(unqualified(self.new_name)).filter(|_| self.table.is_external())
     }
 
     fn create(&self) -> String {

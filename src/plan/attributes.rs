@@ -5,22 +5,15 @@ use serde_json::Value;
 use super::names::without_types;
 use super::{Kind, Operator, Plan, Vertex, one_or_many};
 
+use crate::syntax::ast::Join;
+use crate::text::unqualified;
+
 /// How much Hive knew of a table's statistics when it planned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Statistics {
     Complete,
     Partial,
     Missing,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum JoinKind {
-    Inner,
-    Left,
-    Right,
-    Full,
-    Semi,
-    Anti,
 }
 
 /// One call of a GROUP BY, such as `count(DISTINCT a)`.
@@ -131,7 +124,7 @@ impl Operator {
 
     pub fn aggregates(&self) -> impl Iterator<Item = Aggregate> {
         self.list("aggregations").into_iter().filter_map(|call| {
-            let function = call.split_once('(')?.0.rsplit('.').next()?.to_lowercase();
+            let function = unqualified(call.split_once('(')?.0).to_lowercase();
             Some(Aggregate { function, distinct: call.contains("DISTINCT") })
         })
     }
@@ -177,34 +170,34 @@ impl Operator {
     }
 
     /// One kind for each pair of inputs that a join joins.
-    pub fn join_kinds(&self) -> impl Iterator<Item = JoinKind> {
+    pub fn join_kinds(&self) -> impl Iterator<Item = Join> {
         self.join_conditions().into_iter().map(join_kind)
     }
 
     /// Whether a join only tests for a match, and so gives the columns of its first input alone.
     pub fn is_filtering_join(&self) -> bool {
-        self.join_kinds().any(|kind| matches!(kind, JoinKind::Semi | JoinKind::Anti))
+        self.join_kinds().any(|kind| matches!(kind, Join::Semi | Join::Anti))
     }
 
     /// Whether a join keeps the rows of this input that find no match.
     pub fn preserves(&self, input: usize) -> bool {
         self.join_conditions().into_iter().any(|condition| match join_kind(condition) {
-            JoinKind::Left | JoinKind::Anti => !condition.ends_with(&format!("to {input}")),
-            JoinKind::Right => condition.ends_with(&format!("to {input}")),
-            JoinKind::Full => true,
-            JoinKind::Inner | JoinKind::Semi => false,
+            Join::Left | Join::Anti => !condition.ends_with(&format!("to {input}")),
+            Join::Right => condition.ends_with(&format!("to {input}")),
+            Join::Full => true,
+            Join::Inner | Join::Semi => false,
         })
     }
 }
 
-fn join_kind(condition: &str) -> JoinKind {
+fn join_kind(condition: &str) -> Join {
     match condition.split(' ').next() {
-        _ if condition.contains("Semi") => JoinKind::Semi,
-        _ if condition.contains("Anti") => JoinKind::Anti,
-        Some("Left") => JoinKind::Left,
-        Some("Right") => JoinKind::Right,
-        Some("Full" | "Outer") => JoinKind::Full,
-        _ => JoinKind::Inner,
+        _ if condition.contains("Semi") => Join::Semi,
+        _ if condition.contains("Anti") => Join::Anti,
+        Some("Left") => Join::Left,
+        Some("Right") => Join::Right,
+        Some("Full" | "Outer") => Join::Full,
+        _ => Join::Inner,
     }
 }
 

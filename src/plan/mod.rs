@@ -15,7 +15,7 @@ pub mod user_level;
 
 use std::collections::BTreeMap;
 
-pub use attributes::{JoinKind, NotVectorized, Statistics};
+pub use attributes::{NotVectorized, Statistics};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

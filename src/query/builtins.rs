@@ -1,5 +1,7 @@
 //! The functions of Hive that we know. Of any other, we know neither how many rows it gives nor whether it is deterministic.
 
+use crate::text::is_among;
+
 const AGGREGATES: &str = "count sum avg min max collect_list collect_set variance var_pop var_samp std stddev stddev_pop \
     stddev_samp covar_pop covar_samp corr percentile percentile_approx percentile_cont percentile_disc histogram_numeric \
     ngrams context_ngrams approx_distinct regr_avgx regr_avgy regr_count regr_intercept regr_r2 regr_slope regr_sxx regr_sxy \
@@ -25,10 +27,6 @@ const PURE: &str = "abs acos add_months aes_decrypt aes_encrypt array array_cont
 
 /// A bracket can follow these words in a macro's body, where they look like calls.
 const KEYWORDS: &str = "all and any between case cast char decimal else in like not or some then varchar when";
-
-fn is_among(list: &str, function: &str) -> bool {
-    list.split(' ').any(|known| known == function)
-}
 
 pub(super) fn is_aggregate(function: &str) -> bool {
     is_among(AGGREGATES, function)

@@ -9,6 +9,7 @@ use super::reshape::{fresh_name, from_and_where};
 use super::{Block, Item, Op, Scalar};
 use crate::syntax::edit::Edit;
 use crate::syntax::{Span, quote};
+use crate::text::unqualified;
 
 pub struct Lift<'a> {
     block: &'a Block<'a>,
@@ -53,7 +54,7 @@ impl<'a> Lift<'a> {
 
     pub fn select_list(&self) -> String {
         let item = |Column { written, name, .. }: &Column| {
-            if written.rsplit('.').next() == Some(name) { written.clone() } else { format!("{written} AS {name}") }
+            if unqualified(written) == name { written.clone() } else { format!("{written} AS {name}") }
         };
         if self.columns.is_empty() { "1 AS one".to_owned() } else { self.columns.iter().map(item).join(", ") }
     }

@@ -4,6 +4,7 @@ use super::{ColumnId, Determinism, RelationId};
 use crate::syntax::token::squeeze;
 use crate::syntax::types::Type;
 use crate::syntax::{Span, quote};
+use crate::text::is_among;
 
 #[derive(Debug, Clone)]
 pub struct Scalar<'a> {
@@ -191,7 +192,6 @@ impl<'a> Scalar<'a> {
         const STRICT_OPERATORS: &str = "= <> < <= > >= + - * / % || not like rlike";
         const STRICT_FUNCTIONS: &str = "to_date date year month day substr substring upper lower trim length abs \
             date_add date_sub datediff date_format round concat";
-        let is_among = |list: &str, name: &str| list.split(' ').any(|listed| listed == name);
         let is_strict = match self.op {
             Op::Column(id, _) => return is_null(id),
             Op::Brackets | Op::Inlined => self.args.len() == 1,

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::{Op, Query, Scalar};
 use crate::syntax::token::significant;
 use crate::syntax::types::Type;
+use crate::text::is_among;
 
 const MAX_DIGITS: u32 = 38;
 /// A decimal that has to give up digits keeps at least this many after the point.
@@ -256,13 +257,7 @@ fn of_call(function: &str, args: &[Scalar]) -> Type {
             let field = |pair: &[Scalar]| Some((pair[0].literal()?.to_lowercase(), pair.get(1)?.data_type.clone()));
             args.chunks(2).map(field).collect::<Option<_>>().map_or(Type::Unknown, Type::Struct)
         }
-        _ => {
-            FIXED_TYPES
-                .into_iter()
-                .find(|(_, names)| names.split(' ').any(|name| name == function))
-                .unwrap_or_default()
-                .0
-        }
+        _ => FIXED_TYPES.into_iter().find(|(_, names)| is_among(names, function)).unwrap_or_default().0,
     }
 }
 

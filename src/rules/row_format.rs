@@ -6,6 +6,7 @@ use crate::evidence::Read;
 use crate::plan::Kind;
 use crate::syntax::quote;
 use crate::text;
+use crate::text::unqualified;
 
 pub const RULE: Rule = Rule {
     name: "row-format",
@@ -52,7 +53,7 @@ fn copy_to_orc(table: &Table) -> Fix {
     let (old, new) = (quote::table(&table.name), quote::table(&name));
     let declared = |columns: &[Column]| columns.iter().map(Column::declaration).join(", ");
     // Left to itself, Hive would make a managed table in the database's folder, which may be on other storage.
-    let folder = name.rsplit('.').next().and_then(|bare| table.folder_beside(bare)).filter(|_| table.is_external());
+    let folder = table.folder_beside(unqualified(&name)).filter(|_| table.is_external());
     let location = folder.as_ref().map(|folder| format!(" LOCATION {}", quote::string(folder))).unwrap_or_default();
     let (mut partitioned, mut target, mut statements) = (String::new(), new.clone(), Vec::new());
     if table.is_partitioned() {

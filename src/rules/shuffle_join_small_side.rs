@@ -2,8 +2,9 @@ use super::{Context, Finding, Findings, Fix, Rule, Severity};
 use crate::catalog::Storage;
 use crate::evidence::Read;
 use crate::evidence::settings::{CONTAINER_MEGABYTES, MAP_JOIN_BYTES, MAP_JOINS, MAP_JOINS_BY_SIZE};
-use crate::plan::{JoinKind, Operator};
+use crate::plan::Operator;
 use crate::rewrite::settings;
+use crate::syntax::ast::Join;
 use crate::text;
 
 pub const RULE: Rule = Rule {
@@ -35,7 +36,7 @@ fn check(context: &Context) -> Findings {
 
 fn finding(context: &Context, join: &Operator, sole_tables: &[Option<String>]) -> Option<Finding> {
     let plan = context.plan;
-    let is_semi = join.join_kinds().any(|kind| kind == JoinKind::Semi);
+    let is_semi = join.join_kinds().any(|kind| kind == Join::Semi);
     let broadcastable = (0..2).filter(|&side| !(join.preserves(side) || (is_semi && side == 0)));
     let (side, small) = broadcastable
         .filter_map(|side| Some((side, size(context, join.inputs[side], sole_tables)?)))

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use super::upkeep::target;
 use crate::catalog::{Column, Storage, Table, partition};
 use crate::syntax::quote;
+use crate::text::unqualified;
 
 pub const CAVEAT: &str = "The rows are copied to a new folder and checked, and then the table is pointed there. No file is \
     deleted: remove the old folder once you are content. Pause the loads meanwhile. A job that writes straight into the old \
@@ -39,7 +40,7 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
     if table.is_transactional() {
         return Err("A transactional table's files can't be exchanged.");
     }
-    let bare = table.name.rsplit('.').next().unwrap_or_default();
+    let bare = unqualified(&table.name);
     let folder = table.folder_beside(&format!("{bare}_copy")).ok_or("There is no place beside it for a copy.")?;
     let (parent, copy_name) = folder.rsplit_once('/').unwrap_or_default();
     let copy = Table { name: format!("{}{copy_name}", table.name.trim_end_matches(bare)), ..table.clone() };

@@ -2,6 +2,8 @@
 
 use super::token::{Token, significant};
 
+use crate::text::unqualified;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     /// Known to be a SELECT: the only class that tuning runs.
@@ -97,7 +99,7 @@ pub fn is_read_only(statement: &str) -> bool {
 
 /// Whether a statement may change what `database.table` holds. Where that can't be told, any mention of it counts.
 pub fn may_change(statement: &str, table: &str) -> bool {
-    let bare = table.rsplit('.').next().unwrap_or(table);
+    let bare = unqualified(table);
     let names_it = |token: &Token| super::quote::bare(token.text) == bare;
     let tokens: Vec<Token> = significant(statement).collect();
     match (classify(statement), tokens.first()) {

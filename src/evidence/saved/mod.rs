@@ -16,6 +16,7 @@ use crate::evidence::Case;
 use crate::plan::{self, Plan};
 use crate::syntax::classify::{Class, classify};
 use crate::syntax::token::blank_comments;
+use crate::text::unqualified;
 
 /// Whether a text is a program's output, and not SQL, which may quote a plan in a comment.
 pub fn is_output(text: &str) -> bool {
@@ -68,7 +69,7 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
         printed.resize(printed.len().max(owner + 1), Vec::new());
         printed[owner].push(crate::secrets::hidden_in_output(output.text.trim_end()));
     }
-    let by_bare_name = tables.iter().into_group_map_by(|table| bare(&table.name));
+    let by_bare_name = tables.iter().into_group_map_by(|table| unqualified(&table.name));
     let (mut plans, mut dependencies) = (plans.into_iter(), dependencies.into_iter());
     let mut unnamed: BTreeMap<&String, &Table> = tables.iter().map(|table| (&table.name, table)).collect();
     let case = |printed: Vec<String>| {
@@ -77,7 +78,8 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
         let names = scanned
             .chain(plan.partitions.iter().map(|(table, _)| table.clone()))
             .chain(listed.iter().flat_map(BTreeMap::keys).cloned());
-        let named = names.unique().flat_map(|name| by_bare_name.get(bare(&name))).flatten().copied().collect_vec();
+        let named =
+            names.unique().flat_map(|name| by_bare_name.get(unqualified(&name))).flatten().copied().collect_vec();
         named.iter().for_each(|table| _ = unnamed.remove(&table.name));
         let reads = listed.unwrap_or_else(|| {
             reads_of(&plan, &if plan.operators.is_empty() { tables.iter().collect() } else { named.clone() })
@@ -90,10 +92,6 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
     Ok(cases)
 }
 
-fn bare(table: &str) -> &str {
-    table.rsplit('.').next().unwrap_or_default()
-}
-
 /// Only tables of which it is known what is read: a plain plan does not list its partitions.
 fn reads_of(plan: &Plan, tables: &[&Table]) -> BTreeMap<String, Vec<String>> {
     let mut reads: BTreeMap<_, _> = plan.partitions.iter().cloned().unique().into_group_map().into_iter().collect();
@@ -102,7 +100,7 @@ fn reads_of(plan: &Plan, tables: &[&Table]) -> BTreeMap<String, Vec<String>> {
         let scanned = plan
             .operators
             .iter()
-            .any(|scan| scan.table().map_or(scan.alias() == Some(bare(&table.name)), |name| name == table.name));
+            .any(|scan| scan.table().map_or(scan.alias() == Some(unqualified(&table.name)), |name| name == table.name));
         if (scanned && !table.is_partitioned())
             || (plan.operators.is_empty() && table.is_partitioned() != table.partitions.is_empty())
         {
