@@ -104,6 +104,7 @@ fn explain(reason: &str) -> Error {
         _ if lower.contains("expired") => "your Kerberos ticket has expired; run kinit again".to_owned(),
         _ if lower.contains("no kerberos credentials")
             || lower.contains("credentials cache")
+            || lower.contains("cannot find mechanisms to negotiate")
             || lower.contains("no credentials") =>
         {
             "there is no Kerberos ticket; run kinit first".to_owned()

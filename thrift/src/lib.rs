@@ -35,7 +35,7 @@ mod web;
 mod wire;
 
 pub use error::{Error, ServerError};
-pub use operation::{Event, Statement};
+pub use operation::{Demand, Event, Statement};
 pub use progress::VertexProgress;
 pub use rows::{Column, ResultSet, Row};
 pub use session::{ServerInfo, Session};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
@@ -12,8 +13,6 @@ use crate::milestones::Milestones;
 use crate::session::CALL_DEADLINE;
 use crate::{Column, Error, ResultSet, Row, ServerError, Session, VertexProgress, progress, rows, wire};
 
-/// Without it there is no handle, and so no cancel, until the statement has compiled.
-const BACKGROUND_COMPILE: &str = "hive.server2.async.exec.async.compile";
 /// A cancel waits out one long poll, then the server's own wait for running tasks.
 const CANCEL_GRACE: Duration = Duration::from_secs(8);
 /// How long a statement that has ended may take to say so in its log.
@@ -36,6 +35,39 @@ pub struct Statement {
     pub max_bytes: Option<u64>,
     /// Whether to report the log and the vertices' progress.
     pub follow: bool,
+    /// With this, rows are fetched only as they are asked for.
+    pub demand: Option<Demand>,
+}
+
+/// How many of a result's rows its reader wants so far. Its clones share that number.
+#[derive(Debug, Clone)]
+pub struct Demand {
+    wanted: watch::Sender<usize>,
+    patience: Duration,
+}
+
+impl Demand {
+    /// An open result keeps its locks on the server, so it is closed once nothing more was asked of it for `patience`.
+    pub fn new(rows: usize, patience: Duration) -> Demand {
+        Demand { wanted: watch::Sender::new(rows), patience }
+    }
+
+    /// Asks for the rows up to this count.
+    pub fn raise_to(&self, rows: usize) {
+        self.wanted.send_modify(|wanted| *wanted = rows.max(*wanted));
+    }
+
+    /// How many rows are wanted so far.
+    pub fn rows(&self) -> usize {
+        *self.wanted.borrow()
+    }
+
+    /// How many more are wanted, once any are. It is 0 if that took too long.
+    async fn beyond(&self, fetched: usize) -> usize {
+        let mut changes = self.wanted.subscribe();
+        let raised = tokio::time::timeout(self.patience, changes.wait_for(|&wanted| wanted > fetched)).await;
+        raised.ok().and_then(Result::ok).map_or(0, |wanted| *wanted - fetched)
+    }
 }
 
 impl Statement {
@@ -139,6 +171,14 @@ impl Session {
         Ok(rows.into_iter().filter_map(|row| row.into_iter().nth(2)?).collect())
     }
 
+    /// Lists every table and view with its database, without taking the compile lock.
+    pub async fn all_tables(&mut self) -> Result<Vec<(String, String)>, Error> {
+        let request = wire::GetTablesRequest { session: self.handle.clone(), schema_pattern: Some("%".to_owned()) };
+        let reply = self.connection.call("GetTables", &request, CALL_DEADLINE).await?;
+        let named = |mut row: Row| row.get_mut(1)?.take().zip(row.get_mut(2)?.take());
+        Ok(self.listing(reply).await?.into_iter().filter_map(named).collect())
+    }
+
     async fn listing(&mut self, reply: wire::OperationReply) -> Result<Vec<Row>, Error> {
         check(&reply.status)?;
         let operation = reply.operation.ok_or_else(malformed)?;
@@ -148,15 +188,16 @@ impl Session {
     }
 
     async fn start(&mut self, statement: &Statement) -> Result<wire::OperationHandle, Error> {
-        // Hive does not say which setting its whitelist refuses.
+        // Hive 4 does not say which setting its whitelist refuses.
         let is_refusal = |outcome: &Result<_, Error>| matches!(outcome, Err(Error::Server(error)) if error.message.contains("statement specific settings"));
         let mut outcome = self.submit(statement, self.compiles_in_background).await;
         if self.compiles_in_background && is_refusal(&outcome) {
             outcome = self.submit(statement, false).await;
             self.compiles_in_background = is_refusal(&outcome);
         }
-        if is_refusal(&outcome) {
-            let keys = statement.overlay.keys().cloned().collect::<Vec<_>>().join(", ");
+        if let Some(error) = outcome.as_ref().err().filter(|_| is_refusal(&outcome)).map(Error::to_string) {
+            let named = statement.overlay.keys().find(|key| error.contains(&format!(" {key} "))).cloned();
+            let keys = named.unwrap_or(statement.overlay.keys().cloned().collect::<Vec<_>>().join(", "));
             return Err(Error::Server(ServerError::new(
                 &format!("the server refuses one of these settings; have it allowed: {keys}"),
                 None,
@@ -168,7 +209,7 @@ impl Session {
 
     async fn submit(&mut self, statement: &Statement, in_background: bool) -> Result<wire::OperationHandle, Error> {
         let mut overlay = statement.overlay.clone();
-        overlay.extend(in_background.then(|| (BACKGROUND_COMPILE.to_owned(), "true".to_owned())));
+        overlay.extend(in_background.then(|| (Session::BACKGROUND_COMPILE.to_owned(), "true".to_owned())));
         // Closing a session interrupts its asynchronous statements. An interrupted KILL QUERY
         // spins for minutes on Hive 3.1, and leaves its victim's locks held.
         let is_async = !statement.opens_with(&["kill"]);
@@ -211,13 +252,22 @@ impl Session {
         let mut wanted = statement.max_rows.unwrap_or(usize::MAX);
         let mut room = statement.max_bytes.unwrap_or(u64::MAX);
         // Only an empty batch ends a result: hasMoreRows is always false.
+        let mut fetched = 0;
         while wanted > 0 && room > 0 {
             stop_if_cancelled(cancel)?;
-            let batch = self.fetch(operation, FETCH_ROWS, wanted.min(BATCH_ROWS), deadline).await?;
+            let asked = match &statement.demand {
+                Some(demand) => cancel.run_until_cancelled(demand.beyond(fetched)).await.ok_or(Error::Cancelled)?,
+                None => wanted,
+            };
+            if asked == 0 {
+                break;
+            }
+            let batch = self.fetch(operation, FETCH_ROWS, wanted.min(asked).min(BATCH_ROWS), deadline).await?;
             if batch.is_empty() {
                 observer(Event::EndOfRows);
                 break;
             }
+            fetched += batch.len();
             wanted = wanted.saturating_sub(batch.len());
             room = room.saturating_sub(rows::memory(&batch));
             observer(Event::Rows(batch));

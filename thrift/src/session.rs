@@ -14,6 +14,14 @@ use crate::transport::{self, Transport, sniff};
 use crate::{Error, JdbcUrl, envelope, wire};
 
 /// V10, as the JDBC driver sends: the newest that every supported server knows.
+const MOST_ROUNDS: usize = 10;
+/// Parameters of the URL, and the keys under which the server takes them.
+pub(crate) const PASSED_ON: [(&str, &str); 4] = [
+    ("hive.server2.proxy.user", "hive.server2.proxy.user"),
+    ("hiveCreateAsExternalLegacy", "set:hiveconf:hive.create.as.external.legacy"),
+    ("wmPool", "set:hivevar:wmpool"),
+    ("applicationName", "set:hivevar:wmapp"),
+];
 const PROTOCOL: i32 = 9;
 const FIRST_COLUMNAR_PROTOCOL: i32 = 5;
 /// Above the longest wait of a status call: a 5 s long poll plus 30 s for progress.
@@ -43,12 +51,26 @@ pub struct Session {
 }
 
 impl Session {
+    /// Without this setting there is no handle, and so no cancel, until a statement has compiled.
+    pub const BACKGROUND_COMPILE: &str = "hive.server2.async.exec.async.compile";
+
+    /// False once the server has refused [`Session::BACKGROUND_COMPILE`].
+    pub fn compiles_in_background(&self) -> bool {
+        self.compiles_in_background
+    }
+
+    /// Spares a server the question, where it has refused that setting to another session.
+    pub fn compile_in_foreground(&mut self) {
+        self.compiles_in_background = false;
+    }
+
     /// Logs in, with the URL's database, settings and variables. Of several servers it tries each, in a random order.
     pub async fn connect(url: &JdbcUrl) -> Result<Session, Error> {
         let mut instances = url.instances().await?;
         fastrand::shuffle(&mut instances);
         let mut outcome = Err(Error::Cancelled);
-        for instance in &instances {
+        let rounds = url.parameter("retries").and_then(|count| count.parse().ok()).unwrap_or(1).clamp(1, MOST_ROUNDS);
+        for instance in std::iter::repeat_n(&instances, rounds).flatten() {
             outcome = Session::connect_to(instance).await;
             // Trying a wrong password everywhere could lock the account.
             if matches!(outcome, Ok(_) | Err(Error::LoginRefused(_))) {
@@ -154,21 +176,23 @@ impl Drop for Session {
     }
 }
 
+/// Hive's driver takes milliseconds. Fewer than one long poll lasts can't be meant so, and are seconds.
 fn patience(url: &JdbcUrl) -> Option<Duration> {
-    url.parameter("socketTimeout")?.parse().ok().filter(|&seconds| seconds > 0).map(Duration::from_secs)
+    const LONG_POLL_MILLISECONDS: u64 = 5_000;
+    let value = url.parameter("socketTimeout")?.parse().ok().filter(|&value| value > 0)?;
+    Some(if value < LONG_POLL_MILLISECONDS { Duration::from_secs(value) } else { Duration::from_millis(value) })
 }
 
 fn configuration(url: &JdbcUrl) -> BTreeMap<String, String> {
-    const PROXY_USER: &str = "hive.server2.proxy.user";
     let for_server = url
         .settings
         .iter()
         .filter(|(key, _)| !["hive.server2.transport.mode", "hive.server2.thrift.http.path"].contains(&key.as_str()));
     let settings = for_server.map(|(key, value)| (format!("set:hiveconf:{key}"), value.clone()));
     let variables = url.variables.iter().map(|(key, value)| (format!("set:hivevar:{key}"), value.clone()));
-    let proxy = url.parameter(PROXY_USER).map(|user| (PROXY_USER.to_owned(), user.to_owned()));
+    let passed_on = PASSED_ON.iter().filter_map(|(name, key)| Some((key.to_string(), url.parameter(name)?.to_owned())));
     let database = ("use:database".to_owned(), url.database.clone());
-    settings.chain(variables).chain(proxy).chain([database]).collect()
+    settings.chain(variables).chain(passed_on).chain([database]).collect()
 }
 
 pub(crate) struct Connection {
@@ -217,5 +241,16 @@ impl Connection {
         let reply = reply.inspect_err(|error| self.failure = Some(error.clone()))?;
         self.transport = Some(transport);
         envelope::decode(self.sequence, &reply)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_timeout_is_in_milliseconds_unless_that_would_be_too_short_to_work() {
+        let seconds = |value| patience(&format!("jdbc:hive2://h/;socketTimeout={value}").parse().unwrap());
+        assert_eq!([60_000, 60, 0].map(|value| seconds(value).map(|own| own.as_secs())), [Some(60), Some(60), None]);
     }
 }

@@ -10,6 +10,12 @@ use crate::Error;
 
 pub(crate) const DEFAULT_PORT: u16 = 10000;
 const ZOOKEEPER_PORT: u16 = 2181;
+/// `fetchSize` and the `kerberos…` ones only tune Hive's own driver, so nothing is lost without them.
+const USED: &str = "user password auth principal saslQop sasl.qop jwt ssl sslTrustStore trustStorePassword twoWay sslKeyStore \
+    keyStorePassword trustStoreType keyStoreType transportMode httpPath cookieAuth cookieName serviceDiscoveryMode \
+    zooKeeperNamespace zooKeeperSSLEnable socketTimeout retries initFile fetchSize kerberosAuthType";
+const OF_OTHERS: &str = "storePasswordPath AuthMech UID PWD KrbRealm KrbHostFQDN KrbServiceName KrbAuthType UseNativeQuery \
+    AllowSelfSignedCerts SSLTrustStorePwd SSLKeyStorePwd DelegationUID LogLevel LogPath";
 
 /// Where and how to connect. `Display` and `Debug` show the address and database alone.
 #[derive(Clone, PartialEq, Eq)]
@@ -40,6 +46,20 @@ impl JdbcUrl {
     /// The user to log in as. Hive refuses an empty name even where it checks none.
     pub fn user(&self) -> &str {
         self.parameter("user").unwrap_or("anonymous")
+    }
+
+    /// A sentence on the parameters that have no effect, if there are any. Only names that some driver knows are quoted,
+    /// since any other may be a piece of a password.
+    pub fn unused_parameters(&self) -> Option<String> {
+        let used = || USED.split_whitespace().chain(crate::session::PASSED_ON.map(|(name, _)| name));
+        let is_used = |key: &&String| used().any(|name| name == *key) || key.starts_with("http.");
+        let unused: Vec<&String> = self.parameters.keys().filter(|key| !is_used(key)).collect();
+        let is_known =
+            |key: &str| used().chain(OF_OTHERS.split_whitespace()).any(|name| name.eq_ignore_ascii_case(key));
+        let mut names: Vec<String> = unused.iter().filter(|key| is_known(key)).map(|key| key.to_string()).collect();
+        names.extend((names.len() < unused.len()).then(|| format!("{} unknown", unused.len() - names.len())));
+        let advice = "Names are those of Hive's own driver, such as user, password and principal, in that case";
+        (!names.is_empty()).then(|| format!("parameters of the URL without effect: {}. {advice}.", names.join(", ")))
     }
 
     pub(crate) fn password(&self) -> &str {
@@ -153,6 +173,14 @@ mod tests {
         assert_eq!(url.parameters["password"], "a;b=c");
         assert_eq!((url.settings.len(), url.variables["v"].as_str()), (2, "3"));
         assert_eq!(format!("{url} {url:?}"), "jdbc:hive2://h:1/db jdbc:hive2://h:1/db");
+    }
+
+    #[test]
+    fn parameters_without_effect_are_named_unless_they_could_be_a_password() {
+        let remark =
+            |parameters: &str| format!("jdbc:hive2://h/;{parameters}").parse::<JdbcUrl>().unwrap().unused_parameters();
+        assert_eq!(remark("user=a;wmPool=b;http.header.X=c"), None);
+        assert!(remark("UID=a;transportmode=http;hunter=2").unwrap().contains(": UID, transportmode, 1 unknown."));
     }
 
     #[test]
