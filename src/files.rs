@@ -1,11 +1,12 @@
 //! Reading and writing the user's text files.
 
 use std::fs::{self, File, Permissions};
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytes;
 
 /// Far above any script that people write or generate.
 pub const MAX_TEXT_BYTES: u64 = 16 << 20;
@@ -36,12 +37,15 @@ fn read(path: &Path, limit: u64) -> Result<String> {
     Ok(crate::text::unix_line_ends(&text))
 }
 
-fn bytes_of(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let name = path.display();
-    let source: Box<dyn Read> = match path.to_str() {
+fn open(path: &Path) -> Result<Box<dyn Read>> {
+    Ok(match path.to_str() {
         Some("-") => Box::new(std::io::stdin()),
-        _ => Box::new(File::open(path).with_context(|| format!("cannot read {name}"))?),
-    };
+        _ => Box::new(File::open(path).with_context(|| format!("cannot read {}", path.display()))?),
+    })
+}
+
+fn bytes_of(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let (name, source) = (path.display(), open(path)?);
     let mut bytes = Vec::new();
     source.take(limit + 1).read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
     ensure!(bytes.len() as u64 <= limit, "{name} is over the limit of {} MB; split it", limit >> 20);
@@ -60,10 +64,16 @@ pub fn check_writable(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Replaces a file in one step, keeping its permissions. A new file is its owner's alone,
-/// since SQL can hold customer data.
+/// Replaces a file in one step, keeping its permissions. A new file is its owner's alone.
 pub fn write_text(path: &Path, text: &str) -> Result<()> {
     write(path, text, None)
+}
+
+/// A new script gets the permissions that the umask gives, like one from any editor.
+pub fn write_script(path: &Path, text: &str) -> Result<()> {
+    // If it can't be created, writing it says why.
+    let is_new = File::create_new(path).is_ok();
+    write_text(path, text).inspect_err(|_| _ = is_new.then(|| fs::remove_file(path)))
 }
 
 /// Whatever the file's permissions were, others may read it only if it is `shared`.
@@ -91,24 +101,33 @@ fn write(path: &Path, text: &str, permissions: Option<Permissions>) -> Result<()
     write().map_err(|error| anyhow::anyhow!("cannot write {}: {}", path.display(), error.kind()))
 }
 
+pub fn is_script(path: &Path) -> bool {
+    path.extension().is_some_and(|end| ["sql", "hql", "q"].iter().any(|known| end.eq_ignore_ascii_case(known)))
+}
+
+/// Such as `hiveserver2.log` or `hive.log.2026-09-30`.
+pub fn is_log(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.to_string_lossy().split('.').skip(1).any(|part| part.eq_ignore_ascii_case("log")))
+}
+
 /// The `.sql`, `.hql` and `.q` files under a folder; any other path as it is.
 pub fn scripts_in(path: &Path) -> Vec<Result<PathBuf>> {
+    files_in(path, is_script, ".sql")
+}
+
+pub fn files_in(path: &Path, is_wanted: fn(&Path) -> bool, kind: &str) -> Vec<Result<PathBuf>> {
     if !path.is_dir() {
         return vec![Ok(path.to_owned())];
     }
-    let is_script = |path: &PathBuf| {
-        path.is_file()
-            && path
-                .extension()
-                .is_some_and(|end| ["sql", "hql", "q"].iter().any(|known| end.eq_ignore_ascii_case(known)))
-    };
+    let is_script = |path: &PathBuf| path.is_file() && is_wanted(path);
     let visible =
         |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
     let entries = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(visible);
     let scripts: Vec<_> =
         entries.map(|entry| Ok(entry?.into_path())).filter(|path| path.as_ref().map_or(true, is_script)).collect();
     if scripts.is_empty() {
-        vec![Err(anyhow::anyhow!("there is no .sql file under {}", path.display()))]
+        vec![Err(anyhow::anyhow!("there is no {kind} file under {}", path.display()))]
     } else {
         scripts
     }
@@ -117,4 +136,21 @@ pub fn scripts_in(path: &Path) -> Vec<Result<PathBuf>> {
 /// Writes progress or an error to standard error. With nowhere to write it, the work still goes on.
 pub fn note(line: &str) {
     let _ = writeln!(std::io::stderr(), "{}", crate::text::printable(line));
+}
+
+/// Gives each line of a log of any size to `each`. A line past the limit for text comes in pieces.
+pub fn each_line(path: &Path, mut each: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    let name = path.display();
+    let (mut lines, mut line) = (BufReader::new(DecodeReaderBytes::new(open(path)?)), Vec::new());
+    while lines
+        .by_ref()
+        .take(MAX_TEXT_BYTES)
+        .read_until(b'\n', &mut line)
+        .with_context(|| format!("cannot read {name}"))?
+        > 0
+    {
+        each(String::from_utf8_lossy(&line).trim_end_matches(['\n', '\r']))?;
+        line.clear();
+    }
+    Ok(())
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 
 use crate::engine::Target;
 use crate::engine::watch::Watch;
+use crate::engine::workload::Gathered;
 use crate::evidence::job::JobId;
 use crate::evidence::session::Session;
 use crate::rules;
@@ -22,6 +23,9 @@ pub trait Screens {
     async fn workbench(&self, start: Start) -> Result<bool>;
 
     async fn top(&self, watch: &Watch, theme: Option<&str>) -> Result<Option<Chosen>>;
+
+    /// Gives the place of the group to open, if one was chosen.
+    async fn workload(&self, gathered: &Gathered, selected: usize, theme: Option<&str>) -> Result<Option<usize>>;
 }
 
 /// What the workbench opens on.

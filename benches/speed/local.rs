@@ -96,6 +96,17 @@ pub fn scale() {
         fs::write(&path, (plan(10) + "\n").repeat(plans)).unwrap();
         check(format!("{plans} plans in one file"));
     }
+    for groups in [1_000, 100_000] {
+        let sql = |run: usize| {
+            query(5).replace("o.amount", &format!("o.amount{}", run % groups)).replace("= 0", &format!("= {run}"))
+        };
+        let runs: Vec<String> = (0..100_000).map(sql).collect();
+        fs::write(&path, crate::support::logged(&runs.iter().map(|sql| (sql.as_str(), 2.0)).collect::<Vec<_>>()))
+            .unwrap();
+        drop(runs);
+        let cost = median_cost(&mut command(&["workload", "--format", "json", path.to_str().unwrap()]), 3);
+        println!("workload of 100,000 runs in {groups} groups: {:.0} ms, {:.0} MB", cost.wall_ms, cost.megabytes);
+    }
     for lines in [3_500, 35_000] {
         write_case(
             &path,
@@ -114,6 +125,13 @@ fn until_changed(terminal: &mut Terminal, keys: &str) -> f64 {
     let taken = started.elapsed();
     std::thread::sleep(Duration::from_millis(30));
     taken.as_secs_f64() * 1e3
+}
+
+/// Presses the keys in turn, again and again.
+pub fn key_to_frame(what: &str, terminal: &mut Terminal, keys: &[&str]) {
+    let times: Vec<f64> = keys.iter().cycle().take(50).map(|key| until_changed(terminal, key)).collect();
+    let worst = times.iter().copied().fold(0.0, f64::max);
+    println!("key to frame, {what}: {:.1} ms, at worst {worst:.1} ms", median(times.into_iter()));
 }
 
 pub fn screen() {
@@ -137,19 +155,14 @@ pub fn screen() {
     terminal.resize(48, 160).see("Estimated").paste(&query(2_000)).see("part 399");
     for (what, opening, key) in [
         ("typing on the last line", "", "x"),
-        ("typing on the first line", "\x1b[1;7A", "x"),
+        ("typing on the first line", "\x1b[1;5H", "x"),
         ("moving in the trees", "\x1b", "j"),
     ] {
         terminal.press(opening);
         std::thread::sleep(Duration::from_millis(300));
         terminal.press(if key == "j" { "3" } else { "" });
         std::thread::sleep(Duration::from_millis(300));
-        let times: Vec<f64> = (0..50).map(|_| until_changed(&mut terminal, key)).collect();
-        println!(
-            "key to frame, {what}: {:.1} ms, at worst {:.1} ms",
-            median(times.iter().copied()),
-            times.iter().copied().fold(0.0, f64::max)
-        );
+        key_to_frame(what, &mut terminal, &[key]);
     }
     idle("with no file", &terminal);
     let mut terminal = Terminal::start(dir.path(), &["open", "plan.txt"], &[]);

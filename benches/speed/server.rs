@@ -5,8 +5,10 @@ use std::process::Command;
 
 use serde_json::Value;
 
+use crate::local::key_to_frame;
 use crate::relay::Relay;
-use crate::support::sandbox::Sandbox;
+use crate::support::sandbox::{Sandbox, class_path};
+use crate::support::terminal::Terminal;
 use crate::support::{command, in_project, list};
 use crate::{Cost, cost, median, median_cost};
 
@@ -115,4 +117,31 @@ pub fn partitions(hive: &Sandbox) {
             );
         }
     }
+}
+
+/// The screen with 100,000 rows in the grid and 50,000 tables in the catalog.
+pub fn crowded() {
+    let (mut hive, dir) = (Sandbox::start(&["--no-sample"], &[]), tempfile::tempdir().unwrap());
+    assert_eq!(hive.control(&["stop"]).code, 0);
+    let mut java = Command::new("java");
+    java.current_dir(&hive.dir).args(["-cp", &class_path()]).arg(in_project("benches/speed/ManyTables.java"));
+    assert!(java.args(["metastore_db", "50000"]).status().unwrap().success());
+    hive.launch(&["--no-sample"]);
+
+    let rows = "SELECT pos * 7919 % 100000 AS n, md5(CAST(pos AS string)) AS word, pos / 7 AS part, date_add('2026-01-01', pos % 365) AS dt
+                FROM (SELECT posexplode(split(space(99999), ' '))) s WHERE ";
+    let mut terminal = Terminal::sized(48, 160, dir.path(), &["-u", &hive.url], &[]);
+    terminal.see("F9 run").paste(&format!("{rows}true")).press("\x1b[20~").see("1,000 rows so far");
+    terminal.press("\x1bOQe").see("50,000 tables in all");
+    key_to_frame("filtering the catalog", &mut terminal, &["v", "e", "\x7f", "\x7f"]);
+    key_to_frame("moving in the catalog", &mut terminal, &["\x1b[B"]);
+    terminal.press("\x1bOS\x1b[F").see("7 Rows: 100,000 rows,").settled();
+    key_to_frame("moving in the grid", &mut terminal, &["k", "\x1b[5~"]);
+    key_to_frame("sorting the grid by a number", &mut terminal, &["s"]);
+    terminal.press("l").settled();
+    key_to_frame("sorting the grid by text", &mut terminal, &["s"]);
+    terminal.press("\x1bOS").paste(" AND 1 IN (SELECT 1 FROM e").settled();
+    key_to_frame("completing among the tables", &mut terminal, &["v", "e", "\x7f", "\x7f"]);
+    let status = fs::read_to_string(format!("/proc/{}/status", terminal.pid())).unwrap();
+    println!("{}", status.lines().find(|line| line.starts_with("VmHWM")).unwrap());
 }

@@ -25,7 +25,9 @@ pub fn table(name: &str, rows: &Rows) -> Table {
             continue;
         }
         label = if first.is_empty() { label } else { first };
-        let column = (!first.is_empty() && !second.is_empty()).then(|| Column::new(&first.to_lowercase(), second));
+        // Hive prints a name as a Java string.
+        let name = first.to_lowercase().replace("\\\"", "\"");
+        let column = (!first.is_empty() && !second.is_empty()).then(|| Column::new(&name, second));
         let is_parameter = first.is_empty() && !second.is_empty();
         let parameter = || (second.to_owned(), if is_secret(second) { "(hidden)" } else { third }.to_owned());
         match (section, label) {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Table, partition};
+use super::{Disk, Table, partition};
 
 /// What the names in a table's or partition's folder tell.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -16,6 +16,36 @@ pub struct Contents {
 fn path(line: &str) -> Option<&str> {
     let colon = line.find(':').filter(|_| line.starts_with(['d', '-']))?;
     line.get(colon + ":00 ".len()..)
+}
+
+/// A path without its scheme and host, which Hadoop spells in several ways.
+fn bare(path: &str) -> &str {
+    let rest = path.split_once(':').map_or(path, |(_, rest)| rest);
+    rest.strip_prefix("//").map_or(rest, |rest| &rest[rest.find('/').unwrap_or(rest.len())..]).trim_end_matches('/')
+}
+
+/// The server lends its one standard output to each `dfs` in turn, with no lock, so a listing can hold another user's lines.
+pub fn lies_under(listing: &str, location: &str) -> bool {
+    let mut paths = listing.lines().filter(|line| line.contains(":/")).map(|line| path(line).unwrap_or(line));
+    paths.all(|path| {
+        bare(path).strip_prefix(bare(location)).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
+    })
+}
+
+/// What a query would read of a recursive listing: no file in or under a name that starts with `_` or `.`.
+pub fn visible(listing: &str, location: &str, counted: Disk) -> Disk {
+    let size = |line: &str| {
+        let within = bare(path(line).filter(|_| line.starts_with('-'))?).strip_prefix(bare(location))?;
+        let is_hidden = within.split('/').any(|name| name.starts_with(['_', '.']));
+        line.split_whitespace().nth(4).filter(|_| !is_hidden)?.parse::<u64>().ok()
+    };
+    let sizes: Vec<u64> = listing.lines().filter_map(size).collect();
+    Disk {
+        files: sizes.len() as u64,
+        bytes: sizes.iter().fold(0, |sum, size| sum.saturating_add(*size)),
+        largest_file: sizes.iter().copied().max().unwrap_or(0),
+        ..counted
+    }
 }
 
 pub fn contents(listing: &str) -> Contents {
@@ -68,6 +98,16 @@ pub fn unregistered<'a>(table: &Table, paths: impl Iterator<Item = &'a str>, lev
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hidden_files_and_another_users_lines_are_told_apart() {
+        let line = |name: &str| format!("-rw-r--r--   1 a b  7 2026-01-02 04:18 file:///w/_t/{name}\n");
+        let listing = ["0", "_temporary/0", "sub/1", "sub/.1.crc"].map(line).concat();
+        let disk = visible(&listing, "file:/w/_t/", Disk::default());
+        assert_eq!((disk.files, disk.bytes), (2, 14));
+        assert!(lies_under(&listing, "file:/w/_t") && lies_under("hdfs://nn:8020/t/p=1", "hdfs://nn/t"));
+        assert!(!lies_under("hdfs://nn/t2/p=1", "hdfs://nn/t"));
+    }
 
     #[test]
     fn deltas_that_compaction_replaced_are_not_counted() {

@@ -2,6 +2,7 @@
 
 pub mod calendar;
 pub mod describe;
+mod iceberg;
 pub mod listing;
 mod ownership;
 pub mod partition;
@@ -9,6 +10,7 @@ mod storage_kind;
 
 use std::collections::BTreeMap;
 
+pub use iceberg::Transform;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use storage_kind::{Format, InputFormat, TableType};
@@ -70,6 +72,12 @@ pub struct Storage {
     pub contents: Option<listing::Contents>,
     /// Of a partition: its columns and format are known to be those of its table.
     pub follows_table: bool,
+    /// `disk` differs from the metastore's figures, and may count hidden files that no query reads.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub disk_is_doubtful: bool,
+    /// Its server never marks a transactional table's row count as accurate, and plans with it all the same.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_never_marked: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,11 +127,12 @@ impl Table {
     }
 
     pub fn is_partition_column(&self, name: &str) -> bool {
-        self.partition_columns.iter().any(|column| column.name == name)
+        !self.is_iceberg() && self.partition_columns.iter().any(|column| column.name == name)
     }
 
+    /// Whether the metastore has partitions of it. It has none of an Iceberg table.
     pub fn is_partitioned(&self) -> bool {
-        !self.partition_columns.is_empty() && !self.is_view()
+        !self.partition_columns.is_empty() && !self.is_view() && !self.is_iceberg()
     }
 
     pub fn is_view(&self) -> bool {
@@ -148,7 +157,6 @@ impl Table {
         match () {
             _ if self.is_view() => "a view",
             _ if self.is_manifest() => "a table of manifests",
-            _ if self.format() == Format::Iceberg => "an Iceberg table",
             _ => "a storage handler's table",
         }
     }
@@ -157,13 +165,20 @@ impl Table {
         self.input_format.format
     }
 
-    /// Without a listing, a guess: a delta has a file for each bucket, and a marker.
     pub fn deltas(&self, storage: &Storage) -> Option<u64> {
-        let guessed = || {
-            let disk = storage.disk.filter(|disk| disk.bytes / disk.files.max(1) < 16 << 20)?;
-            Some(disk.files / self.buckets.unwrap_or(1).saturating_add(1))
-        };
-        storage.contents.map(|contents| contents.deltas).or_else(guessed).filter(|_| self.is_transactional())
+        storage.contents.map(|contents| contents.deltas).filter(|_| self.is_transactional())
+    }
+
+    /// Without a listing, how many there could be: a delta has a file for each bucket, and a marker.
+    pub fn possible_deltas(&self, storage: &Storage) -> Option<u64> {
+        let disk = storage.disk.filter(|disk| self.is_transactional() && disk.bytes / disk.files.max(1) < 16 << 20);
+        self.deltas(storage).or(disk.map(|disk| disk.files / self.buckets.unwrap_or(1).saturating_add(1)))
+    }
+
+    /// How many folders Hive may be made to visit in turn. On an object store each takes a tenth of a second.
+    pub fn most_folders_to_list(&self) -> u64 {
+        let is_near = ["hdfs:", "viewfs:", "file:"].iter().any(|scheme| self.storage.location.starts_with(scheme));
+        if is_near { 2_000 } else { 30 }
     }
 
     /// Hive merges the distinct counts of partitions by taking the largest, so the table's own may be far higher.
@@ -183,21 +198,29 @@ impl Storage {
     }
 
     pub fn bytes(&self) -> Option<u64> {
-        self.disk.map(|disk| disk.bytes).or(self.number("totalSize"))
+        self.disk
+            .map(|disk| disk.bytes)
+            .or_else(|| self.snapshot_figure("total-files-size"))
+            .or(self.number("totalSize"))
     }
 
     pub fn files(&self) -> Option<u64> {
-        self.disk.map(|disk| disk.files).or(self.number("numFiles"))
+        self.disk
+            .map(|disk| disk.files)
+            .or_else(|| self.snapshot_figure("total-data-files"))
+            .or(self.number("numFiles"))
     }
 
     /// A zero beside files that hold something is a count that was never taken.
     pub fn rows(&self) -> Option<u64> {
-        self.number("numRows")
-            .filter(|&rows| rows > 0 || self.bytes().unwrap_or(0) == 0 || self.is_accurate(&["BASIC_STATS"]))
+        let is_taken = |&rows: &u64| rows > 0 || self.bytes().unwrap_or(0) == 0 || self.is_accurate(&["BASIC_STATS"]);
+        let in_snapshot = self.snapshot_figure("total-records").map(|rows| rows.saturating_sub(self.deleted_rows()));
+        in_snapshot.or(self.number("numRows").filter(is_taken))
     }
 
     pub fn has_row_count(&self) -> bool {
-        self.bytes() == Some(0) || (self.rows().is_some() && self.is_accurate(&["BASIC_STATS"]))
+        self.bytes() == Some(0)
+            || (self.rows().is_some() && (self.is_never_marked || self.is_accurate(&["BASIC_STATS"])))
     }
 
     /// The bytes that the metastore believes and those on disk, if they are over 5% apart.

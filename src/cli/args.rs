@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Parser, Subcommand, ValueEnum};
 
 use crate::config::Size;
 use crate::evidence::run::Method;
@@ -53,6 +53,11 @@ pub enum Command {
         after_help = "Examples:\n  hivetune why --log beeline.log\n  hivetune why -u URL nightly.sql --log airflow.log\n\nExit codes: 0 no failure in the log, 1 a failure, 2 could not do the job."
     )]
     Why(Why),
+    /// Rank what a site runs, and list what to tune first
+    #[command(
+        after_help = "Examples:\n  hivetune workload -u URL /var/log/hive/ reports/\n  hivetune workload -u URL --history 7 --format json\n  zcat hiveserver2.log.*.gz | hivetune workload -"
+    )]
+    Workload(Workload),
     /// Open the workbench on saved EXPLAIN output, a log or a case file
     #[command(after_help = "Examples:\n  hivetune open explain.txt\n  hivetune open -u URL report.case.json")]
     Open(Open),
@@ -426,26 +431,67 @@ pub struct Top {
 }
 
 #[derive(Args)]
+#[command(next_help_heading = "The server's own record")]
+pub struct Record {
+    /// Take the queries that the web UI still lists
+    #[arg(long, group = "workload")]
+    pub recent: bool,
+    /// Take so many days of sys.query_history, which Hive 4.1 keeps. This reads data
+    #[arg(long, value_name = "DAYS", group = "workload")]
+    pub history: Option<u16>,
+    /// The web UI, if it is not where the server's settings say; once for each host
+    #[arg(long, value_name = "URL")]
+    pub web_ui: Vec<String>,
+}
+
+#[derive(Args)]
+#[group(skip)]
+#[command(group = ArgGroup::new("workload").multiple(true))]
+pub struct Workload {
+    /// Files or folders of SQL and of HiveServer2's logs; - is standard input [default: --recent]
+    #[arg(value_name = "PATH")]
+    pub paths: Vec<PathBuf>,
+    /// How many of the costliest groups to plan and print
+    #[arg(long, value_name = "COUNT", default_value_t = 20)]
+    pub top: usize,
+    /// Print the list, also on a terminal
+    #[arg(long)]
+    pub format: Option<Format>,
+    /// dark, light, 16-colour, or a theme file
+    #[arg(long)]
+    pub theme: Option<String>,
+    #[command(flatten)]
+    pub record: Record,
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub limits: Limits,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("workload").multiple(true))]
 pub struct Table {
     #[arg(value_name = "DB.TABLE")]
     pub table: String,
-    /// Files or folders of SQL to propose a layout for. Filtered columns without statistics are probed, which reads data
-    #[arg(long, value_name = "PATH", num_args = 1..)]
+    /// Files or folders of SQL and of logs to propose a layout for. Filtered columns without statistics are probed, which reads data
+    #[arg(long, value_name = "PATH", num_args = 1.., group = "workload")]
     pub queries: Vec<PathBuf>,
     /// Read no data, and go by statistics alone
-    #[arg(long, requires = "queries")]
+    #[arg(long, requires = "workload")]
     pub no_probe: bool,
     /// The size of partition to aim for; none is proposed under a quarter of it [default: 1GB]
     #[arg(long, value_name = "SIZE")]
     pub target_partition_bytes: Option<Size>,
     /// Write the migration script here too
-    #[arg(short, long, value_name = "FILE", requires = "queries")]
+    #[arg(short, long, value_name = "FILE", requires = "workload")]
     pub output: Option<PathBuf>,
     /// Exit with 1 from this severity on
     #[arg(long, value_name = "SEVERITY", default_value = "high")]
     pub fail_on: Severity,
     #[arg(long, default_value = "text")]
     pub format: Format,
+    #[command(flatten)]
+    pub record: Record,
     #[command(flatten)]
     pub connection: Connection,
     #[command(flatten)]

@@ -49,9 +49,11 @@ pub async fn run(args: &Check, config: &Config) -> Result<u8> {
             report["regressions"] = serde_json::json!(worse);
             print_json(&report)?
         }
-        CheckFormat::Sarif => print_json(&report::sarif::log(checked, worse.as_deref(), errors))?,
-        CheckFormat::Markdown => print(&document::render(checked, &prepared, Style::Markdown))?,
-        CheckFormat::Html => print(&document::render(checked, &prepared, Style::Html))?,
+        CheckFormat::Sarif => {
+            print_json(&report::sarif::log(checked, worse.as_deref(), errors, &std::env::current_dir()?))?
+        }
+        CheckFormat::Markdown => print(&document::render(checked, &prepared, &options, Style::Markdown))?,
+        CheckFormat::Html => print(&document::render(checked, &prepared, &options, Style::Html))?,
     }
     let mut findings = checked.iter().flat_map(|checked| &checked.analysis.findings);
     let failed = worse.map_or_else(

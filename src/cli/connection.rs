@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::args::{Connection, Input, Limits, Saving};
 use crate::config::Config;
-use crate::engine::{JdbcUrl, Source, Target};
+use crate::engine::{JdbcUrl, Refusals, Source, Target};
 use crate::evidence::session::Session;
 use crate::syntax::classify::Class;
 use crate::syntax::script::Script;
@@ -38,10 +38,7 @@ impl Input {
 
     /// A folder stands for the SQL files under it.
     pub fn each_source(&self) -> Vec<Result<Source>> {
-        let given = self
-            .execute
-            .iter()
-            .map(|sql| Ok(Source { name: "-e".to_owned(), path: None, text: text::unix_line_ends(sql) }));
+        let given = self.execute.iter().map(|sql| Ok(Source::new("-e", None, text::unix_line_ends(sql))));
         let paths = self.file.iter().chain(&self.files).flat_map(|path| files::scripts_in(path));
         given.chain(paths.map(|path| Source::read(&path?))).collect()
     }
@@ -97,6 +94,7 @@ impl Connection {
                 None => "no server was given; pass -u JDBC_URL or set HIVETUNE_URL, or try `hivetune demo`".to_owned(),
             })?,
         };
+        url.unused_parameters().iter().for_each(|remark| files::note(&format!("hivetune: {remark}")));
         let user = self.user.clone().or(named.and_then(|named| named.user.clone()));
         url.parameters.extend(user.map(|user| ("user".to_owned(), user)));
         let password = match (
@@ -121,7 +119,8 @@ impl Connection {
     pub fn target(&self, limits: &Limits, config: &Config) -> Result<Arc<Target>> {
         let (url, read_only) = self.resolve(config)?;
         let (mut variables, mut init) = (variables(&url), Vec::new());
-        for path in &self.init {
+        let of_url = url.parameters.get("initFile").map(std::path::PathBuf::from);
+        for path in of_url.iter().chain(&self.init) {
             let text = files::read_text(path)?;
             crate::debug_log::withhold_secrets_of(&text, &variables);
             let script = Script::as_written(&text, &variables);
@@ -149,6 +148,7 @@ impl Connection {
             max_fetch_bytes,
             made_up_worlds,
             resource_manager: self.rm.clone(),
+            refusals: Refusals::default(),
         }))
     }
 }

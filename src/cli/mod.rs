@@ -12,6 +12,7 @@ mod tune;
 mod verify;
 mod why;
 mod workbench;
+mod workload;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -57,6 +58,7 @@ async fn dispatch(cli: Cli, screens: &impl Screens) -> Result<u8> {
         Some(Command::Tune(args)) => tune::run(&args, &config).await.map_err(|error| args.saving.shown(error)),
         Some(Command::Verify(args)) => verify::run(args, &config).await,
         Some(Command::Why(args)) => why::run(args, &config).await,
+        Some(Command::Workload(args)) => workload::run(args, &config, screens).await,
         Some(Command::Table(args)) => table::run(args, &config).await,
         Some(Command::Completions { shell }) => generated(|out| {
             clap_complete::generate(shell, &mut Cli::command(), "hivetune", out);

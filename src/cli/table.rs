@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::args::{self, Format, Input};
+use super::args::{self, Format};
 use super::{FAILURE, FINDINGS, execute, note, print, print_json};
 use crate::config::Config;
 use crate::engine::{InspectTable, Inspection};
@@ -15,8 +15,7 @@ pub async fn run(args: args::Table, config: &Config) -> Result<u8> {
     let name = if name.contains('.') { name } else { format!("{}.{name}", target.url.database.to_lowercase()) };
     let command = InspectTable {
         name: name.clone(),
-        queries: (!args.queries.is_empty())
-            .then(|| Input { files: args.queries.clone(), ..Input::default() }.each_source()),
+        queries: args.record.with(&args.queries),
         probe: !args.no_probe,
         target_partition_bytes: args.target_partition_bytes.map_or(layout::DEFAULT_TARGET_BYTES, |size| size.0),
     };
@@ -33,7 +32,7 @@ pub async fn run(args: args::Table, config: &Config) -> Result<u8> {
         }
     }
     if let Some((path, layout)) = args.output.as_ref().zip(layout) {
-        files::write_text(path, &layout.script)?;
+        files::write_script(path, &layout.script)?;
     }
     let failed = findings.iter().any(|finding| finding.severity >= args.fail_on);
     Ok(if !errors.is_empty() {

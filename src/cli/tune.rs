@@ -29,7 +29,7 @@ pub async fn run(args: &Tune, config: &Config) -> Result<u8> {
 
 /// What was proven is delivered even when the work stopped early.
 fn deliver(tuning: &Tuning, args: &Tune) -> Result<()> {
-    let saved = args.output.as_ref().map(|path| files::write_text(path, &tuning.script)).transpose();
+    let saved = args.output.as_ref().map(|path| files::write_script(path, &tuning.script)).transpose();
     match args.format {
         Format::Json => print_json(&tuning.json())?,
         Format::Text if matches!(saved, Ok(Some(()))) => print(&tuning.text())?,
@@ -41,5 +41,5 @@ fn deliver(tuning: &Tuning, args: &Tune) -> Result<()> {
         ))?,
     }
     saved?;
-    args.owner_script.as_ref().map_or(Ok(()), |path| files::write_text(path, &tuning.owner_script()))
+    args.owner_script.as_ref().map_or(Ok(()), |path| files::write_script(path, &tuning.owner_script()))
 }

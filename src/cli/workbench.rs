@@ -49,7 +49,8 @@ pub async fn edit(args: args::Workbench, config: &Config, screens: &impl Screens
     for source in sources {
         let own = Arc::get_mut(&mut target).context("the connection is in use already")?;
         own.variables = source.with_sourced(&own.variables);
-        (start.source, start.file, start.session.draft) = (source.name, source.path, source.text);
+        (start.source, start.file, start.session.draft) =
+            (source.name, source.path.filter(|_| !source.was_pasted), source.text);
     }
     start.target = Some(target);
     screens.workbench(start).await.map(|_| 0)

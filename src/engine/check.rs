@@ -33,19 +33,28 @@ pub struct Checked {
     pub source: String,
     pub case: Arc<Case>,
     pub analysis: Analysis,
+    /// Its file holds several saved plans.
+    pub is_one_of_many: bool,
 }
 
 impl Checked {
     /// `report.sql:3`
     pub fn place(&self) -> String {
-        self.case.line().map_or(self.source.clone(), |line| format!("{}:{line}", self.source))
+        match self.case.line() {
+            Some(line) => format!("{}:{line}", self.source),
+            None if self.is_one_of_many => format!("{}, plan {}", self.source, self.case.query + 1),
+            None => self.source.clone(),
+        }
     }
 
     /// The latest revision of each query of a session.
     pub fn heads(session: &Session, options: &rules::Options) -> Vec<Checked> {
         let checked = |index: usize| {
             let Revision { source, case, .. } = session.revisions[index].clone();
-            Checked { source, analysis: rules::analyse(&case, options), case }
+            let is_later_plan =
+                |own: &Revision| own.source == source && own.case.script.is_empty() && own.case.query > 0;
+            let is_one_of_many = session.revisions.iter().any(is_later_plan);
+            Checked { source, analysis: rules::analyse(&case, options), case, is_one_of_many }
         };
         let mut heads: Vec<Checked> = session.heads().into_iter().map(checked).collect();
         merge_settings(&mut heads);
@@ -98,7 +107,7 @@ impl Check {
         let wanted = |analysis: &Analysis| if self.probe { analysis.pending_probes() } else { Vec::new() };
         let mut analysis = engine.analyse(&mut case, &self.options, wanted).await?;
         engine.vet(&case, &mut analysis.findings).await?;
-        Ok((Checked { source: source.name.clone(), case: case.into(), analysis }, error))
+        Ok((Checked { source: source.name.clone(), case: case.into(), analysis, is_one_of_many: false }, error))
     }
 
     async fn run_query(&self, engine: &mut Engine, case: &mut Case, source: &Source) -> Result<()> {

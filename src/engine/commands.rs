@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Command, Engine, Explain, Terms};
+use crate::catalog::Table;
 use crate::evidence::Case;
 use crate::evidence::activity::{self, Judged};
 use crate::evidence::job::{Job, JobId, Vertex};
@@ -38,6 +39,7 @@ impl Command for Plan {
 
     async fn run(self, engine: &mut Engine) -> Result<Case> {
         if self.afresh {
+            engine.target.refusals.forget_tables();
             engine.hive.forget_older_than(Duration::ZERO);
         }
         engine.plan_or_refused(&self.script, self.query).await
@@ -56,25 +58,37 @@ impl Command for Forget {
     }
 }
 
-/// Lists names, for completion.
+/// Asks what the catalog has. It reads no data.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Lookup {
     Databases,
     Tables(String),
+    AllTables,
     Columns(String),
+    /// The columns of a table, and its size.
+    Table(String),
+}
+
+pub enum Answer {
+    Databases(Vec<String>),
+    /// Each with its database.
+    Tables(Vec<(String, String)>),
+    Table(Box<Table>),
 }
 
 impl Command for Lookup {
-    type Output = Vec<String>;
+    type Output = Answer;
 
-    async fn run(self, engine: &mut Engine) -> Result<Vec<String>> {
-        match self {
-            Lookup::Databases => engine.hive.databases().await,
-            Lookup::Tables(database) => engine.hive.table_names(&database).await,
-            Lookup::Columns(table) => {
-                Ok(engine.hive.table(&table).await?.all_columns().map(|column| column.name.clone()).collect())
-            }
-        }
+    async fn run(self, engine: &mut Engine) -> Result<Answer> {
+        Ok(match self {
+            Lookup::Databases => Answer::Databases(engine.hive.databases().await?),
+            Lookup::Tables(database) => Answer::Tables(
+                engine.hive.table_names(&database).await?.into_iter().map(|name| (database.clone(), name)).collect(),
+            ),
+            Lookup::AllTables => Answer::Tables(engine.hive.all_table_names().await?),
+            Lookup::Columns(table) => Answer::Table(engine.hive.columns(&table).await?.into()),
+            Lookup::Table(table) => Answer::Table(engine.hive.table(&table).await?.into()),
+        })
     }
 }
 

@@ -11,6 +11,7 @@ pub mod console;
 mod inspect;
 mod outputs;
 mod prove;
+pub mod reading;
 mod refute;
 mod source;
 pub mod tune;
@@ -18,6 +19,7 @@ mod verify;
 pub mod watch;
 mod why;
 mod worker;
+pub mod workload;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -39,7 +41,7 @@ use crate::evidence::failure::Cause;
 use crate::evidence::job::JobId;
 use crate::hive::Collector;
 pub use crate::hive::{
-    Explain, Problem, Target, failure_of, is_cancel, is_fatal, measurable, redacted, run_cost, run_warning,
+    Explain, Problem, Refusals, Target, failure_of, is_cancel, is_fatal, measurable, redacted, run_cost, run_warning,
 };
 use crate::syntax::script::Script;
 
@@ -121,6 +123,7 @@ impl Engine {
         self.hive.forget_older_than(CACHE_LIFETIME);
         let outcome = command.run(self).await;
         self.hive.end_temporary().await;
+        self.hive.unpin();
         outcome
     }
 

@@ -21,8 +21,6 @@ use crate::proof::output::{self, Comparison};
 use crate::proof::slice::Slice;
 use crate::text;
 
-/// A listing of a whole table visits each partition.
-const MOST_LISTED_PARTITIONS: u64 = 2_000;
 const UNSTABLE: &str = "two runs of one query gave different rows";
 
 /// What a listing says of each table's files.
@@ -241,6 +239,7 @@ impl Engine {
         schedule: Schedule,
         files: &Fingerprints,
     ) -> Result<Proof> {
+        let proof = Proof { runs: Box::new([old.run.clone(), new.run.clone()]), ..proof };
         if !proof.has_same_rows() {
             let now = self.fingerprints(&[&old.case, &new.case]).await?;
             let changed = files.iter().filter(|(table, files)| now.get(*table) != Some(files));
@@ -266,8 +265,15 @@ impl Engine {
     async fn fingerprints(&mut self, cases: &[&Case]) -> Result<Fingerprints> {
         let mut fingerprints = Fingerprints::new();
         let reads = cases.iter().flat_map(|case| case.table_reads()).unique_by(|read| &read.table.name);
-        for read in reads.filter(|read| read.table.is_native()) {
-            let huge = read.table.partition_count().is_some_and(|count| count > MOST_LISTED_PARTITIONS);
+        for read in reads.filter(|read| read.table.is_native() || read.table.is_iceberg()) {
+            if read.table.is_iceberg() {
+                fingerprints.extend(
+                    self.hive.unpinned_snapshot(cases, read.table).await?.map(|id| (read.table.name.clone(), id)),
+                );
+                continue;
+            }
+            // A listing of a whole table visits each partition.
+            let huge = read.table.partition_count() > Some(read.table.most_folders_to_list());
             let spec = read.partitions.last().filter(|_| huge).map(|newest| partition::spec(read.table, newest));
             match self.hive.list_files(&read.table.name, &spec.unwrap_or_default()).await {
                 Err(error) if is_fatal(&error) => return Err(error),

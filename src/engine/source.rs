@@ -13,15 +13,24 @@ pub struct Source {
     pub name: String,
     pub path: Option<PathBuf>,
     pub text: String,
+    /// Its SQL stood in fences or after prompts, so `text` must not be saved over its file.
+    pub was_pasted: bool,
 }
 
 impl Source {
+    pub fn new(name: &str, path: Option<&Path>, text: String) -> Source {
+        let sql = crate::syntax::pasted::sql_in(&text);
+        Source {
+            name: name.to_owned(),
+            path: path.map(Path::to_owned),
+            was_pasted: sql.is_some(),
+            text: sql.unwrap_or(text),
+        }
+    }
+
     pub fn read(path: &Path) -> Result<Source> {
-        Ok(Source {
-            name: path.display().to_string(),
-            path: Some(path.to_owned()).filter(|path| path.as_os_str() != "-"),
-            text: files::read_text(path)?,
-        })
+        let file = Some(path).filter(|path| path.as_os_str() != "-");
+        Ok(Source::new(&path.display().to_string(), file, files::read_text(path)?))
     }
 
     /// Some variables, with the text of each file that it reads by `source`. One that can't be read is left out, and named later.

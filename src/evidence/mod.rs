@@ -13,7 +13,9 @@ pub mod saved;
 pub mod session;
 pub mod settings;
 mod staging;
+pub mod timeline;
 pub mod timing;
+pub mod workload;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -31,6 +33,9 @@ use crate::query::Environment;
 use crate::syntax::functions::{Function, calls};
 use crate::syntax::script::{Script, Statement};
 use crate::syntax::variables::Variables;
+
+/// It stands in a gap between what was left out and why.
+pub const NOT_CHECKED: &str = ": not checked, because ";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -56,6 +61,12 @@ pub struct Case {
     pub probes: Vec<ProbeResult>,
     /// Facts that the server would not give, and why.
     pub gaps: Vec<String>,
+    /// The settings that the server was seen to refuse.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub refused: Vec<String>,
+    /// The user may not write the statement's target, so the plan is that of its SELECT.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_write_denied: bool,
     /// The saved output that it was read from, if it did not come from a server.
     pub printed: String,
     /// In a redacted case, what the rules found before the literals were taken out.
@@ -250,6 +261,22 @@ impl Case {
             format!("{} in {} ({})", result.probe.purpose, result.probe.table, result.coverage.describe())
         });
         self.gaps.iter().cloned().chain(absent).collect()
+    }
+
+    /// The gaps as sentences, after one on what planning does to others on this server.
+    pub fn remarks(&self) -> Vec<String> {
+        let locks = self.refuses(settings::SKIP_LOCKS) && self.settings.is_on(settings::LOCKING);
+        let locks = locks
+            .then(|| format!("Planning takes table locks here, because the server refuses {}.", settings::SKIP_LOCKS));
+        let sentence = |gap: String| match gap.split_once(NOT_CHECKED) {
+            Some((what, why)) => format!("Not checked, because {why}: {what}."),
+            None => format!("Not known: {gap}"),
+        };
+        locks.into_iter().chain(self.all_gaps().into_iter().map(sentence)).collect()
+    }
+
+    pub fn refuses(&self, setting: &str) -> bool {
+        self.refused.iter().any(|key| key == setting)
     }
 
     /// The probe's result, unless it failed or was not run.

@@ -4,6 +4,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::made_up::{Counterexample, MadeUp};
+use super::run::Run;
 use super::timing::Timing;
 use crate::text;
 
@@ -26,6 +27,9 @@ pub struct Proof {
     /// Never stored: they are the customer's data.
     #[serde(skip)]
     pub examples: Vec<String>,
+    /// The last run of each side on all the data, until a session gives them to its revisions.
+    #[serde(skip)]
+    pub runs: Box<[Option<Run>; 2]>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,8 +54,18 @@ impl Verdict {
 
 impl Proof {
     pub fn untimed(verdict: Verdict) -> Proof {
-        let (timing, columns, examples) = Default::default();
-        Proof { verdict, slice: None, timing, shuffled_rows: None, rounded: false, columns, made_up: None, examples }
+        let (timing, columns, examples, runs) = Default::default();
+        Proof {
+            verdict,
+            slice: None,
+            timing,
+            shuffled_rows: None,
+            rounded: false,
+            columns,
+            made_up: None,
+            examples,
+            runs,
+        }
     }
 
     pub fn unchecked(reason: impl Into<String>) -> Proof {

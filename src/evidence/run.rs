@@ -44,11 +44,28 @@ pub struct Run {
     /// Its tasks, where it ran on YARN. If that job is not over, the rows are those of the tasks that had ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<Job>,
+    /// Where the time outside the vertices went. Older case files and EXPLAIN ANALYZE have none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub phases: Option<Phases>,
     /// The tables' files just before the run. Only older case files have them.
     pub files: BTreeMap<String, String>,
     /// Never stored: result rows are the customer's data.
     #[serde(skip)]
     pub preview: Preview,
+}
+
+/// In seconds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Phases {
+    pub compile: f64,
+    /// The wait for a Tez session. It is no part of a run's own `seconds`.
+    pub queue: f64,
+    pub submit: f64,
+    pub job: f64,
+    pub fetch: f64,
+    /// From sending the statement to its last row fetched.
+    pub wall: f64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -112,10 +129,16 @@ impl Run {
         vertices.iter_mut().for_each(|vertex| vertex.correct(&plan, &counters));
         vertices.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         let phase = |line: &str, name| line.strip_prefix(name)?.trim().strip_suffix('s')?.parse::<f64>().ok();
-        let waited: f64 = lines
-            .iter()
-            .filter_map(|line| phase(line, "Get Query Coordinator (AM)").or(phase(line, "Start DAG")))
-            .sum();
+        let total = |names: &[&'static str]| {
+            lines
+                .iter()
+                .cartesian_product(names)
+                .filter_map(|(line, name)| phase(line, *name))
+                .fold(0.0, |sum, own| sum + own)
+        };
+        let waited = total(&["Get Query Coordinator (AM)", "Start DAG"]);
+        let [compile, submit, job] =
+            [&["Compile Query"][..], &["Prepare Plan", "Submit Plan"], &["Run DAG"]].map(total);
         Run {
             method: Method::Counters,
             plan,
@@ -123,6 +146,7 @@ impl Run {
             vertices,
             counters,
             failed_attempts: attempts.len().saturating_sub(1),
+            phases: (job > 0.0).then_some(Phases { compile, queue: waited, submit, job, fetch: 0.0, wall: seconds }),
             ..Run::default()
         }
     }
@@ -183,6 +207,20 @@ impl Run {
             // Tez prints no counter that was never raised.
             bytes_shuffled: counter("SHUFFLE_BYTES").or(counter("NUM_SUCCEEDED_TASKS").map(|_| 0)),
         }
+    }
+
+    /// On LLAP, the share of the bytes that came from its cache.
+    pub fn cache_hit_rate(&self) -> Option<f64> {
+        let [hits, misses] = ["CACHE_HIT_BYTES", "CACHE_MISS_BYTES"]
+            .map(|name| self.counters.get(name).map_or(0.0, |bytes| *bytes as f64));
+        (hits + misses > 0.0).then(|| hits / (hits + misses))
+    }
+
+    /// On LLAP, how long its tasks waited for an executor, all added up.
+    pub fn queued_seconds(&self) -> Option<f64> {
+        let waits =
+            ["SPECULATIVE_QUEUED_NS", "GUARANTEED_QUEUED_NS"].into_iter().filter_map(|name| self.counters.get(name));
+        waits.map(|nanoseconds| *nanoseconds as f64 / 1e9).reduce(|sum, wait| sum + wait)
     }
 
     /// Why some or all actual rows are missing.

@@ -38,6 +38,12 @@ pub struct Revision {
     pub parent: Option<usize>,
     pub by_fix: bool,
     pub generation: u32,
+    /// When it was made, in seconds since 1970.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub made_at: Option<u64>,
+    /// What its fix assumes of the data, which has to hold tomorrow too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub assumes: Option<String>,
     pub case: Arc<Case>,
 }
 
@@ -86,8 +92,39 @@ impl Session {
             parent,
             by_fix,
             generation: self.generation,
+            made_at: None,
+            assumes: None,
             case: Arc::new(case),
         });
+    }
+
+    /// The two revisions also get the actual rows and times that the proof has measured.
+    pub fn keep_proof(&mut self, before: usize, after: usize, mut proof: Proof) {
+        let [old, new] = *std::mem::take(&mut proof.runs);
+        // After a change to a table, the original's text no longer runs as that revision was planned.
+        let is_same_world = self.revisions[before].generation == self.revisions[after].generation;
+        for (revision, run) in [(before, old.filter(|_| is_same_world)), (after, new)] {
+            if let Some(run) = run.filter(|run| proof.slice.is_none() && run.plan.has_actual_rows()) {
+                self.case_mut(revision).run = Some(run);
+            }
+        }
+        self.proofs.push(KeptProof { before, after, proof });
+    }
+
+    /// The first revision of the same query.
+    pub fn root_of(&self, revision: usize) -> usize {
+        self.ancestry(revision).last().unwrap_or(revision)
+    }
+
+    /// The revisions of one query, oldest first.
+    pub fn lineage(&self, revision: usize) -> Vec<usize> {
+        let root = self.root_of(revision);
+        (root..self.revisions.len()).filter(|&other| self.root_of(other) == root).collect()
+    }
+
+    /// Its place among the revisions of its query, from 1.
+    pub fn number_of(&self, revision: usize) -> usize {
+        self.lineage(revision).partition_point(|&other| other <= revision)
     }
 
     pub fn append(&mut self, other: Session) {
@@ -109,13 +146,15 @@ impl Session {
     }
 
     /// A revision, its parent, and so on.
-    fn ancestry(&self, revision: usize) -> impl Iterator<Item = usize> {
+    pub fn ancestry(&self, revision: usize) -> impl Iterator<Item = usize> {
         std::iter::successors(Some(revision), |&index| self.revisions[index].parent)
     }
 
-    /// What a revision is held against: the text before its fixes, or for an edit the original.
+    /// What a revision is held against: the text before its fixes, for another file the one before it, or for an edit the original.
     pub fn base_of(&self, revision: usize) -> Option<usize> {
-        let base = match self.revisions.get(revision)?.by_fix {
+        let own = self.revisions.get(revision)?;
+        let base = match own.by_fix {
+            false if own.parent.is_some_and(|parent| self.revisions[parent].source != own.source) => own.parent,
             true => self.ancestry(revision).find(|&index| !self.revisions[index].by_fix),
             false => self.ancestry(revision).last(),
         };

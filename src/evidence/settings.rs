@@ -26,6 +26,7 @@ pub const COLUMN_STATISTICS: Switch = Switch("hive.stats.fetch.column.stats");
 pub const COST_BASED_OPTIMIZER: Switch = Switch("hive.cbo.enable");
 pub const DYNAMIC_PRUNING: Switch = Switch("hive.tez.dynamic.partition.pruning");
 pub const FILE_INDEXES: Switch = Switch("hive.optimize.index.filter");
+pub const LOCKING: Switch = Switch("hive.support.concurrency");
 pub const MAP_JOINS: Switch = Switch("hive.auto.convert.join");
 pub const MAP_JOINS_BY_SIZE: Switch = Switch("hive.auto.convert.join.noconditionaltask");
 pub const MAP_SIDE_AGGREGATION: Switch = Switch("hive.map.aggr");
@@ -34,6 +35,7 @@ pub const MERGE_SMALL_FILES: Switch = Switch("hive.merge.tezfiles");
 pub const NULLS_LAST: Switch = Switch("hive.default.nulls.last");
 pub const PARALLEL_COMPILATION: Switch = Switch("hive.driver.parallel.compilation");
 pub const PREDICATE_PUSHDOWN: Switch = Switch("hive.optimize.ppd");
+pub const RESULTS_CACHE: Switch = Switch("hive.query.results.cache.enabled");
 pub const SKEW_IN_GROUPS: Switch = Switch("hive.groupby.skewindata");
 pub const SKEW_JOINS: Switch = Switch("hive.optimize.skewjoin");
 pub const SORT_MERGE_JOINS: Switch = Switch("hive.auto.convert.sortmerge.join");
@@ -57,9 +59,21 @@ pub const SORT_MEGABYTES: Limit = Limit("tez.runtime.io.sort.mb");
 pub const REDUCE_TASKS: Limit = Limit("mapred.reduce.tasks");
 
 pub const ENGINE: &str = "hive.execution.engine";
+/// DESCRIBE takes a table lock, and would wait over an hour for it. On Hive 3 EXPLAIN takes all of
+/// its statement's locks, exclusive ones too. With this setting neither takes any.
+pub const SKIP_LOCKS: &str = "hive.lock.mapred.only.operation";
+/// Vendors' version numbers say little, so what a server can do is told by the settings that it has. With this one it marks
+/// the statistics of transactional tables as accurate.
+pub const TRANSACTIONAL_STATISTICS: &str = "hive.txn.stats.enabled";
+pub const SORTED_PARTITIONS_FROM: &str = "hive.optimize.sort.dynamic.partition.threshold";
+/// Only a server that has this one has statements for Iceberg's upkeep and time travel.
+pub const ICEBERG_STATEMENTS: &str = "hive.iceberg.stats.source";
 
 /// Only keys that start so are kept, because the server's full list also holds its environment and credentials.
-const KEPT_PREFIXES: [&str; 35] = [
+const KEPT_PREFIXES: [&str; 38] = [
+    "hive.support.concurrency",
+    "hive.txn.stats.enabled",
+    "hive.iceberg.stats.source",
     "hive.default.fileformat",
     "hive.exec.dynamic.partition",
     "hive.mapred.mode",
@@ -175,6 +189,11 @@ impl Settings {
     /// The same for any key, also one that is not collected.
     pub fn known(&self, key: &str) -> Option<&str> {
         Some(&self.0.get(key)?.text)
+    }
+
+    /// Whether the server is known not to have a setting.
+    pub fn lacks(&self, key: &str) -> bool {
+        self.value(key).is_none() && !self.0.is_empty()
     }
 
     /// A setting that this server lacks is neither on nor off.

@@ -8,6 +8,7 @@ use hiveserver2_thrift::{Error, ResultSet, Row, Session, Statement, Trace};
 use tokio_util::sync::CancellationToken;
 
 use super::{Observer, Problem, Target};
+use crate::evidence::settings::SKIP_LOCKS;
 use crate::flow::Text;
 use crate::syntax::classify::Class;
 use crate::syntax::definition::Definition;
@@ -15,9 +16,6 @@ use crate::syntax::functions::Function;
 use crate::syntax::token::significant;
 use crate::syntax::{quote, script};
 
-/// DESCRIBE takes a table lock, and would wait over an hour for it. On Hive 3 EXPLAIN takes all of
-/// its statement's locks, exclusive ones too. With this setting neither takes any.
-const SKIP_LOCKS: &str = "hive.lock.mapred.only.operation";
 const IDLE: Duration = Duration::from_secs(1);
 
 pub struct Link {
@@ -66,11 +64,6 @@ impl Link {
         }
     }
 
-    /// The server's major version, which is 0 until we have connected.
-    pub fn major_version(&self) -> u32 {
-        crate::evidence::major_version(&self.version).unwrap_or(0)
-    }
-
     /// Applies the session statements among these. Where the session holds one that is no longer wanted, a new session takes
     /// its place, unless this one is kept and that statement can be taken back.
     pub async fn enter(&mut self, earlier: impl Iterator<Item = &script::Statement>) -> Result<()> {
@@ -95,7 +88,9 @@ impl Link {
         let Some(session) = self.session.as_mut().filter(|_| self.is_kept) else { return false };
         while self.applied > length {
             let Some(undo) = self.undo.pop().flatten() else { return false };
-            if !undo.is_empty() && session.query(&verbatim(Statement::new(undo)), &self.cancel).await.is_err() {
+            if !undo.is_empty()
+                && self.target.refusals.query(session, Statement::new(undo), &self.cancel).await.is_err()
+            {
                 return false;
             }
             self.applied -= 1;
@@ -156,7 +151,7 @@ impl Link {
     async fn apply_state(&mut self, session: &mut Session) -> Result<()> {
         while let Some(sql) = self.state.get(self.applied) {
             let undo = if self.is_kept { self.undo_of_next(session).await } else { None };
-            match session.query(&verbatim(Statement::new(sql)), &self.cancel).await {
+            match self.send(session, sql).await {
                 Err(Error::Server(error)) if self.optional.contains(sql) => {
                     self.failed.push((sql.clone(), error.message))
                 }
@@ -186,17 +181,18 @@ impl Link {
     async fn prepare(&mut self, session: &mut Session) -> Result<()> {
         session.report_to(&self.trace);
         self.version = ensure_hive(session).await?;
-        self.skips_locks = match session.query(&Statement::new(format!("SET {SKIP_LOCKS}=true")), &self.cancel).await {
+        self.skips_locks = match self.send(session, &format!("SET {SKIP_LOCKS}=true")).await {
             Err(Error::Server(_)) => false,
             set => set.map(|_| true)?,
         };
         for sql in &self.target.init {
-            session
-                .query(&verbatim(Statement::new(sql)), &self.cancel)
-                .await
-                .context("a statement of the init file failed")?;
+            self.send(session, sql).await.context("a statement of the init file failed")?;
         }
         Ok(())
+    }
+
+    async fn send(&self, session: &mut Session, sql: &str) -> Result<ResultSet, Error> {
+        self.target.refusals.query(session, Statement::new(sql), &self.cancel).await
     }
 
     /// Runs a statement that reads or changes data, and so has to take its locks.
@@ -204,17 +200,24 @@ impl Link {
         // Only an open session knows whether it skips them.
         self.session().await?;
         statement.overlay.extend(self.skips_locks.then(|| (SKIP_LOCKS.to_owned(), "false".to_owned())));
+        self.run_unlocked(statement, observer).await
+    }
+
+    pub async fn run_unlocked(&mut self, statement: Statement, observer: Observer<'_>) -> Result<()> {
+        self.session().await?;
         let session = self.session.as_mut().context("the session has closed")?;
-        Ok(session.run(&verbatim(statement), &self.cancel, observer).await?)
+        let statement = self.target.refusals.admit(session, statement, &self.cancel).await?;
+        let outcome = session.run(&statement, &self.cancel, observer).await;
+        Ok(outcome.inspect_err(|error| self.target.refusals.note(&statement.sql, error))?)
     }
 
     pub async fn query(&mut self, statement: Statement) -> Result<ResultSet> {
-        let cancel = self.cancel.clone();
+        let (cancel, target) = (self.cancel.clone(), self.target.clone());
         let since = self.waiting_since.clone();
         let (session, note) =
             (self.session().await?, |moment| since.lock().into_iter().for_each(|mut own| *own = moment));
         note(Some(std::time::Instant::now()));
-        let result = session.query(&verbatim(statement), &cancel).await;
+        let result = target.refusals.query(session, statement, &cancel).await;
         note(None);
         Ok(result?)
     }
@@ -255,13 +258,6 @@ pub fn database_used(sql: &str) -> Option<String> {
     let mut tokens = significant(sql);
     tokens.next().filter(|token| token.is("use"))?;
     Some(quote::bare(tokens.next()?.text))
-}
-
-/// Variables are already substituted. A second round on the server could turn the text that
-/// was checked into another statement.
-fn verbatim(mut statement: Statement) -> Statement {
-    statement.overlay.insert("hive.variable.substitute".to_owned(), "false".to_owned());
-    statement
 }
 
 /// Gives Hive's version. Impala, Spark and Kyuubi speak the same protocol.

@@ -3,15 +3,15 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
-use hiveserver2_thrift::{Event, Statement};
+use hiveserver2_thrift::{Event, Session, Statement};
 
 use super::plan::{Explained, Overlay};
 use super::{Collector, Observer};
 use crate::catalog::Column;
 use crate::evidence::Case;
 use crate::evidence::job::{Job, JobId};
-use crate::evidence::run::{Method, Preview, Run};
-use crate::evidence::settings::PARALLEL_COMPILATION;
+use crate::evidence::run::{Method, Phases, Preview, Run};
+use crate::evidence::settings::{Engine, PARALLEL_COMPILATION};
 use crate::plan::{Plan, json, merge, user_level};
 use crate::proof::PINNED_SETTINGS;
 use crate::syntax::classify::{Class, classify};
@@ -50,7 +50,9 @@ pub(super) struct Executed {
 
 impl Executed {
     pub fn run(&self, plan: Plan, seconds: f64) -> Run {
-        Run { job: self.job.clone(), ..Run::from_log(plan, &self.log, seconds) }
+        let (run, fetch) = (Run::from_log(plan, &self.log, seconds), self.seconds_to_last_row - self.seconds_to_result);
+        let phases = run.phases.map(|own| Phases { fetch, wall: self.seconds_to_last_row, ..own });
+        Run { job: self.job.clone(), phases, ..run }
     }
 }
 
@@ -100,11 +102,23 @@ pub fn run_cost(case: &Case) -> Vec<String> {
     lines
 }
 
-/// Whom a run will hold up.
+/// Whom a run will hold up, or what it will not give.
 pub fn run_warning(case: &Case, method: Method) -> Option<String> {
     const STALLS: &str =
         "Warning: EXPLAIN ANALYZE holds the compile lock. Every other user of this server waits until it ends.";
-    (method == Method::Explain && !case.settings.is_on(PARALLEL_COMPILATION)).then(|| STALLS.to_owned())
+    const UNSTOPPABLE: &str = "It can't be cancelled here, because the server refuses to compile in the background.";
+    const NO_COUNTERS: &str =
+        "Warning: this server counts no operator's rows, so the run gives only its time. EXPLAIN ANALYZE has them.";
+    let has_no_counters = case.major_version().is_some_and(|major| major < 3)
+        || case.settings.engine().is_some_and(|engine| engine != Engine::Tez);
+    let warnings = match method {
+        Method::Counters => [has_no_counters.then_some(NO_COUNTERS), None],
+        Method::Explain => [
+            (!case.settings.is_on(PARALLEL_COMPILATION)).then_some(STALLS),
+            case.refuses(Session::BACKGROUND_COMPILE).then_some(UNSTOPPABLE),
+        ],
+    };
+    Some(warnings.into_iter().flatten().collect::<Vec<_>>().join(" ")).filter(|words| !words.is_empty())
 }
 
 /// Hive puts a table's alias before the names that `*` gives.
@@ -199,8 +213,7 @@ impl Collector {
     pub(super) fn counting(&self) -> Overlay {
         let [_, log_level, status_interval, summary] = PINNED_SETTINGS;
         // Hive times vertices as it polls them, by default twice a second.
-        let finer = (self.link.major_version() >= 4).then_some((status_interval, "100ms"));
-        let logged = [(summary, "true"), (log_level, "EXECUTION")].into_iter().chain(finer);
+        let logged = [(summary, "true"), (log_level, "EXECUTION"), (status_interval, "100ms")].into_iter();
         logged.map(|(key, value)| (key.to_owned(), value.to_owned())).chain(self.without_results_cache()).collect()
     }
 

@@ -3,11 +3,15 @@
 //! anything else. The engine decides what runs when.
 
 mod folders;
+mod history;
 mod link;
 mod measure;
 mod plan;
 mod probe;
 mod problem;
+mod reading;
+mod refusals;
+mod snapshots;
 mod staging;
 mod tables;
 mod trial;
@@ -22,9 +26,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use hiveserver2_thrift::{JdbcUrl, Statement};
 use link::Link;
+pub use link::database_used;
 pub use measure::{TooSlow, measurable, run_cost, run_warning, selects};
 pub use plan::Explain;
 pub use problem::{Problem, failure_of, is_cancel, is_fatal, redacted};
+pub use reading::MOST_HELD_BYTES;
+pub use refusals::Refusals;
 use tokio_util::sync::CancellationToken;
 pub use trial::Trial;
 pub use variables::unfilled;
@@ -54,6 +61,7 @@ pub struct Target {
     pub made_up_worlds: usize,
     /// The ResourceManager's address, in place of the one that the server names.
     pub resource_manager: Option<String>,
+    pub refusals: Refusals,
 }
 
 /// One session's worth of work, one statement at a time.
@@ -73,6 +81,10 @@ pub struct Collector {
     staging: staging::Staging,
     /// It is looked for once. The inner `None` means that there is none, or that it can't be read.
     manager: Option<Option<yarn::Manager>>,
+    /// By Iceberg table, the snapshot that the runs of this command read.
+    pins: HashMap<String, Option<String>>,
+    /// The tables that this user may not write, and so may not plan a write of.
+    denied_writes: Vec<String>,
 }
 
 impl Collector {
@@ -86,6 +98,8 @@ impl Collector {
             settings: None,
             watcher: None,
             manager: None,
+            pins: HashMap::new(),
+            denied_writes: Vec::new(),
             last_planned: None,
             time_limit: None,
         }
@@ -123,6 +137,10 @@ impl Collector {
 
     pub async fn table_names(&mut self, database: &str) -> Result<Vec<String>> {
         Ok(self.link.session().await?.tables(database).await?)
+    }
+
+    pub async fn all_table_names(&mut self) -> Result<Vec<(String, String)>> {
+        Ok(self.link.session().await?.all_tables().await?)
     }
 
     /// Runs statements that the user has seen and agreed to, in a session that ends with them.

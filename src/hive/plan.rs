@@ -9,10 +9,11 @@ use hiveserver2_thrift::Statement;
 use super::link::database_used;
 use super::measure::FORCING_A_JOB;
 use super::problem::may_be_the_layouts;
+use super::refusals::is_denial;
 use super::{Collector, Problem, is_fatal};
 use crate::catalog::describe;
-use crate::evidence::Case;
-use crate::evidence::settings::Settings;
+use crate::evidence::settings::{RESULTS_CACHE, Settings};
+use crate::evidence::{Case, NOT_CHECKED};
 use crate::flow::{Flow, Text};
 use crate::plan::{self, Plan};
 use crate::syntax::functions::Function;
@@ -61,7 +62,7 @@ impl Collector {
         let statement = case.statement().context("the script has no query")?;
         let (sql, overlay) = sent(&case);
         // Before Hive 4 only the user-level layout says whether the optimizer ran.
-        if self.link.major_version() < 4
+        if !case.plan.attributes.contains_key("cboInfo")
             && !case.plan.vertices.is_empty()
             && case.plan.operators.iter().any(|operator| operator.is_join())
         {
@@ -127,7 +128,10 @@ impl Collector {
             Some(format!("line {} failed, so what it brings is missing: {why}", position(text, line).0 + 1))
         };
         case.gaps.extend(self.link.failed.iter().filter_map(warning));
-        Ok(Case { server_version: self.link.version.clone(), database: self.link.database_after(usize::MAX), ..case })
+        case.database = self.link.database_after(usize::MAX);
+        case.is_write_denied =
+            !self.denied_writes.is_empty() && case.writes().iter().any(|table| self.denied_writes.contains(table));
+        Ok(Case { server_version: self.link.version.clone(), ..case })
     }
 
     /// A case for a query that the server refuses, which has the settings and the columns that its fixes need.
@@ -160,9 +164,22 @@ impl Collector {
             let (sql, overlay) = sent(&bare);
             (case, planned) = (bare, self.explain(&sql, &overlay).await);
         }
+        let is_denied = planned.as_ref().is_err_and(|error| error.downcast_ref().is_some_and(is_denial));
+        if is_denied && super::measurable(&case).is_ok_and(|select| select != sql) {
+            case.is_write_denied = true;
+            self.denied_writes.extend(case.writes());
+        }
+        if is_denied && case.is_write_denied && sent(&case).0 != sql {
+            let (sql, overlay) = sent(&case);
+            planned = self.explain(&sql, &overlay).await;
+        }
+        if case.is_write_denied {
+            case.gaps.push(format!("the write{NOT_CHECKED}you may not run it, so only its SELECT was planned"));
+        }
         let planned = planned.map_err(|error| self.rejected(error, &case))?;
         self.last_planned = Some(text.to_owned());
-        Ok(Case { plan: planned.plan, compile_seconds: planned.seconds, settings: self.settings().await?, ..case })
+        let (settings, refused) = (self.settings().await?, self.target.refusals.settings());
+        Ok(Case { plan: planned.plan, compile_seconds: planned.seconds, settings, refused, ..case })
     }
 
     fn rejected(&self, error: anyhow::Error, case: &Case) -> anyhow::Error {
@@ -192,7 +209,7 @@ impl Collector {
                 !plan.vertices.is_empty()
                     && plan.cbo_skipped().is_some_and(|reason| reason.contains("check log") || reason.ends_with("CBO."))
             }
-            Err(error) => self.link.major_version() >= 4 && may_be_the_layouts(error),
+            Err(error) => may_be_the_layouts(error),
         };
         let as_text = if suspect { self.explain_as_text(sql, overlay).await? } else { None };
         let from_text = as_text.is_some();
@@ -207,8 +224,12 @@ impl Collector {
         if user_level.cbo_skipped().is_some() || user_level.cut_off {
             return Ok(None);
         }
-        let options = if self.link.major_version() >= 4 { "DEBUG VECTORIZATION" } else { "VECTORIZATION" };
-        let classic = plan::classic::parse(&self.explain_text(options, sql, overlay, Some(false)).await?)?;
+        // Only Hive 4 and the vendors' builds that are cut from it know DEBUG, which adds the operators' ids.
+        let classic = match self.explain_text("DEBUG VECTORIZATION", sql, overlay, Some(false)).await {
+            Err(error) if !is_fatal(&error) => self.explain_text("VECTORIZATION", sql, overlay, Some(false)).await?,
+            printed => printed?,
+        };
+        let classic = plan::classic::parse(&classic)?;
         Ok(Some(plan::merge::with_details(user_level, &classic)))
     }
 
@@ -229,8 +250,7 @@ impl Collector {
 
     /// A cached result has no plan, no partitions and no cost.
     pub(super) fn without_results_cache(&self) -> BTreeMap<String, String> {
-        let has_cache = self.link.major_version() >= 3;
-        has_cache.then(|| ("hive.query.results.cache.enabled".to_owned(), "false".to_owned())).into_iter().collect()
+        [(RESULTS_CACHE.0.to_owned(), "false".to_owned())].into()
     }
 
     pub(super) async fn dependencies(&mut self, sql: &str, overlay: &Overlay) -> Result<BTreeMap<String, Vec<String>>> {
@@ -241,7 +261,6 @@ impl Collector {
     pub async fn raw(&mut self, case: &Case, view: Explain) -> Result<String> {
         self.enter(case).await?;
         let options = match view {
-            Explain::Cbo if self.link.major_version() < 4 => anyhow::bail!("EXPLAIN CBO needs Hive 4"),
             Explain::Plain => "",
             Explain::Vectorization => "VECTORIZATION EXPRESSION",
             Explain::Describe => return self.raw_descriptions(case).await,
@@ -249,7 +268,10 @@ impl Collector {
         };
         let (sql, overlay) = sent(case);
         // Before Hive 4 the user-level layout drops the reasons.
-        self.explain_text(options, &sql, &overlay, (view == Explain::Vectorization).then_some(false)).await
+        match self.explain_text(options, &sql, &overlay, (view == Explain::Vectorization).then_some(false)).await {
+            Err(error) if error.to_string().contains("near 'CBO'") => anyhow::bail!("this server has no EXPLAIN CBO"),
+            printed => printed,
+        }
     }
 
     pub(super) async fn settings(&mut self) -> Result<Settings> {
@@ -267,6 +289,11 @@ impl Collector {
 fn sent(case: &Case) -> (String, Overlay) {
     let (sql, (edits, is_select_only)) =
         (case.statement().map(|own| own.sql.text).unwrap_or_default(), case.for_planning());
+    if case.is_write_denied
+        && let Ok(select) = super::measurable(case)
+    {
+        return (select, FORCING_A_JOB.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
+    }
     let overlay =
         FORCING_A_JOB.iter().filter(|_| is_select_only).map(|(key, value)| (key.to_string(), value.to_string()));
     (edit::apply(&sql, &edits).unwrap_or(sql), overlay.collect())

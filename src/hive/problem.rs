@@ -58,6 +58,9 @@ impl Problem {
         let first = || significant(sql).next().map(|token| token.span);
         let span = statement.sql.around(reported.or_else(named).or_else(first).unwrap_or_default());
         let message = POSITION.replace_all(&ERROR_NUMBER.replace(&rejection.message, ""), "").into_owned();
+        // The EXPLAIN is ours, unless the user's own text opens with one.
+        let is_explain = significant(sql).next().is_some_and(|first| first.is("explain"));
+        let message = if is_explain { message } else { message.replace(" in explain statement", "") };
         let advice = match rejection.code {
             Some(NO_SUCH_TABLE) => "; check the name, and the database (USE, or the URL)",
             _ => "",
@@ -150,5 +153,6 @@ pub fn is_fatal(error: &anyhow::Error) -> bool {
 
 /// Whether another layout of EXPLAIN might succeed. Where the JSON one fails, its error can name any part of a valid query.
 pub fn may_be_the_layouts(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(Error::Server(rejection)) if !matches!(rejection.code, Some(NO_SUCH_TABLE | COMPILE_LOCK_TIMED_OUT)))
+    let is_settled = |code| matches!(code, Some(NO_SUCH_TABLE | COMPILE_LOCK_TIMED_OUT));
+    matches!(error.downcast_ref(), Some(own @ Error::Server(rejection)) if !is_settled(rejection.code) && !super::refusals::is_denial(own))
 }

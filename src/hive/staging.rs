@@ -201,7 +201,7 @@ impl Collector {
         let (limit, started) = (self.time_limit.take(), Instant::now());
         let executed = self.execute(run, observer).await;
         self.time_limit = limit;
-        let run = Run::from_log(plan, &executed?.log, started.elapsed().as_secs_f64());
+        let run = executed?.run(plan, started.elapsed().as_secs_f64());
         self.staging.failed.remove(&step.print);
         self.staging.made.insert(step.print);
         Ok(self.staging.runs.entry(step.print).insert_entry(run).get().clone())
@@ -241,7 +241,7 @@ impl Collector {
             let plan = self.plan_to_run(&statement.sql, &self.measuring()).await?.plan;
             (statement.overlay, statement.max_rows) = (self.measuring(), Some(1));
             let executed = self.execute(statement, observer).await?;
-            seconds += Run::from_log(plan, &executed.log, executed.seconds_to_result).seconds;
+            seconds += executed.run(plan, executed.seconds_to_result).seconds;
         }
         self.staging.runs.extend(print.map(|print| (print, Run { seconds, ..Run::default() })));
         Ok(seconds)

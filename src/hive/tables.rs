@@ -2,14 +2,15 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use hiveserver2_thrift::{Row, Statement};
 use itertools::Itertools;
 
 use super::{Collector, is_fatal};
 use crate::catalog::{Storage, Table, describe, partition};
-use crate::evidence::Case;
 use crate::evidence::activity::{Record, records};
+use crate::evidence::settings::TRANSACTIONAL_STATISTICS;
+use crate::evidence::{Case, NOT_CHECKED};
 use crate::plan::Kind;
 use crate::plan::names::Names;
 use crate::rewrite::Subject;
@@ -21,6 +22,11 @@ const SPREAD_PARTITIONS: usize = 3;
 const SURVEYED_PARTITIONS: usize = 17;
 const MAX_COLUMNS: usize = 6;
 const FEW_DELTAS: u64 = 10;
+/// For a table's totals, and for each column's statistics, Hive fetches every partition from the metastore.
+const MOST_TOTALLED_PARTITIONS: usize = 2_000;
+const WITHOUT_TOTALS: &str = "hive.describe.partitionedtable.ignore.stats";
+const TYPE_CHECK: &str = "hive.typecheck.on.insert";
+const FILTERED_COMPACTIONS: &str = "SHOW COMPACTIONS of a table";
 
 impl Collector {
     pub(super) async fn describe_tables(&mut self, case: &mut Case, statement: &script::Statement) -> Result<()> {
@@ -35,6 +41,7 @@ impl Collector {
             let described = self.describe(&name, read.as_deref(), columns, &mut case.gaps).await;
             case.tables.extend(tolerate(described, &name, &mut case.gaps)?.map(|table| (name, table)));
         }
+        case.gaps = std::mem::take(&mut case.gaps).into_iter().unique().collect();
         self.describe_targets(case, statement).await
     }
 
@@ -73,8 +80,26 @@ impl Collector {
         if let Some((_, table)) = self.tables.get(name) {
             return Ok(table.clone());
         }
-        let table =
-            describe::table(name, &self.link.rows(&format!("DESCRIBE FORMATTED {}", quote::table(name))).await?);
+        self.read_table(name, None).await
+    }
+
+    /// A table's columns alone, which cost the same however many partitions it has.
+    pub async fn columns(&mut self, name: &str) -> Result<Table> {
+        if let Some((_, table)) = self.tables.get(name) {
+            return Ok(table.clone());
+        }
+        let mut table = describe::table(name, &self.link.rows(&format!("DESCRIBE {}", quote::table(name))).await?);
+        table.columns.retain(|column| !table.partition_columns.contains(column));
+        Ok(table)
+    }
+
+    async fn read_table(&mut self, name: &str, partition_names: Option<Vec<String>>) -> Result<Table> {
+        let mut statement = Statement::new(format!("DESCRIBE FORMATTED {}", quote::table(name)));
+        let is_huge = partition_names.as_ref().is_some_and(|names| names.len() > MOST_TOTALLED_PARTITIONS);
+        statement.overlay.extend(is_huge.then(|| (WITHOUT_TOTALS.to_owned(), "true".to_owned())));
+        let mut table = Table { partition_names, ..describe::table(name, &self.link.query(statement).await?.rows) };
+        table.storage.is_never_marked =
+            table.is_transactional() && self.settings().await?.lacks(TRANSACTIONAL_STATISTICS);
         self.tables.insert(name.to_owned(), (Instant::now(), table.clone()));
         Ok(table)
     }
@@ -103,6 +128,11 @@ impl Collector {
         }) {
             self.tables.remove(name);
         }
+        let is_new = !self.tables.contains_key(name);
+        if is_new && read.is_some_and(|read| !read.is_empty()) {
+            let names = self.partition_names(name, &mut Vec::new()).await?;
+            self.read_table(name, names).await?;
+        }
         let mut table = self.table(name).await?;
         if !table.is_native() {
             return Ok(table);
@@ -116,12 +146,13 @@ impl Collector {
             self.look_inside(&table, &mut storage).await?;
             table.storage = storage;
         }
-        if table.is_partitioned() && table.partition_names.is_none() {
-            let rows = tolerate(self.link.rows(&format!("SHOW PARTITIONS {quoted}")).await, name, gaps)?;
-            table.partition_names = rows.map(|rows| rows.into_iter().flatten().flatten().collect());
-            table.partition_names.iter_mut().for_each(|names| partition::sort(names));
+        if table.is_partitioned() && (is_new || table.partition_names.is_none()) {
+            if table.partition_names.is_none() {
+                table.partition_names = self.partition_names(name, gaps).await?;
+            }
             table.unregistered = self.unregistered_folders(&table).await?;
         }
+        let is_huge = read.is_some() && table.partition_count() > Some(MOST_TOTALLED_PARTITIONS as u64);
         let spread = if read.is_some() { SPREAD_PARTITIONS } else { SURVEYED_PARTITIONS };
         let read = read.map_or_else(|| table.partition_names.clone().unwrap_or_default(), <[_]>::to_vec);
         let (older, newest) = read.split_at(read.len().saturating_sub(NEWEST_PARTITIONS));
@@ -131,12 +162,23 @@ impl Collector {
                 table.partitions.extend(storage.map(|storage| (sampled.clone(), storage)));
             }
         }
-        let piled_up =
-            table.partitions.values().chain([&table.storage]).any(|storage| table.deltas(storage) > Some(FEW_DELTAS));
+        let piled_up = table
+            .partitions
+            .values()
+            .chain([&table.storage])
+            .any(|storage| table.possible_deltas(storage) > Some(FEW_DELTAS));
         if piled_up && table.last_compaction.is_none() {
             table.last_compaction = Some(self.last_compaction(&table).await?.unwrap_or_else(|| "none".to_owned()));
         }
-        for column in columns {
+        gaps.extend(self.unlisted(&table));
+        let denial = self.target.refusals.against("SHOW COMPACTIONS").filter(|_| piled_up);
+        gaps.extend(denial.map(|why| format!("failed compactions of {name}{NOT_CHECKED}{why}")));
+        gaps.extend((is_huge && !columns.is_empty()).then(|| {
+            format!(
+                "the values of the columns of {name}{NOT_CHECKED}the metastore would read all its partitions for each"
+            )
+        }));
+        for column in columns.iter().filter(|_| !is_huge) {
             if !table.column_stats.contains_key(column) && table.columns.iter().any(|own| own.name == *column) {
                 let rows = self.link.rows(&format!("DESCRIBE FORMATTED {quoted} {}", quote::name(column))).await;
                 table
@@ -148,12 +190,20 @@ impl Collector {
         Ok(table)
     }
 
+    async fn partition_names(&mut self, name: &str, gaps: &mut Vec<String>) -> Result<Option<Vec<String>>> {
+        let rows = tolerate(self.link.rows(&format!("SHOW PARTITIONS {}", quote::table(name))).await, name, gaps)?;
+        let mut names: Option<Vec<String>> = rows.map(|rows| rows.into_iter().flatten().flatten().collect());
+        names.iter_mut().for_each(|names| partition::sort(names));
+        Ok(names)
+    }
+
     async fn partition(&mut self, table: &Table, name: &str) -> Result<Storage> {
         let spec = partition::spec(table, name);
         let rows = self.partition_rows(format!("DESCRIBE FORMATTED {}", quote::table(&table.name)), &spec).await?;
         let disk = tolerate(self.list_files(&table.name, &spec).await, name, &mut Vec::new())?.flatten();
         let described = describe::table(&table.name, &rows);
-        let mut storage = Storage { disk, follows_table: table.reads_like(&described), ..described.storage };
+        let (follows_table, is_never_marked) = (table.reads_like(&described), table.storage.is_never_marked);
+        let mut storage = Storage { disk, follows_table, is_never_marked, ..described.storage };
         self.look_inside(table, &mut storage).await?;
         Ok(storage)
     }
@@ -169,20 +219,33 @@ impl Collector {
     async fn partition_rows(&mut self, opening: String, spec: &str) -> Result<Vec<Row>> {
         let mut statement = Statement::new(format!("{opening} {spec}"));
         // Hive 3 registers the folder `month=01` of an integer column as it is, and then looks for `month=1`.
-        if spec.contains("='0") && self.link.major_version() < 4 {
-            match self.link.query(statement.clone()).await {
-                Err(error) if !is_fatal(&error) => {
-                    statement.overlay.insert("hive.typecheck.on.insert".to_owned(), "false".to_owned())
-                }
-                result => return Ok(result?.rows),
-            };
+        if spec.contains("='0") {
+            let outcome = self.link.query(statement.clone()).await;
+            if !outcome.as_ref().is_err_and(|error| !is_fatal(error)) {
+                return Ok(outcome?.rows);
+            }
+            statement.overlay.insert(TYPE_CHECK.to_owned(), "false".to_owned());
+            let outcome = self.link.query(statement).await;
+            let is_refused = self.target.refusals.settings().iter().any(|key| key == TYPE_CHECK);
+            ensure!(
+                outcome.is_ok() || !is_refused,
+                "{spec} is found only without {TYPE_CHECK}, which the server refuses to change"
+            );
+            return Ok(outcome?.rows);
         }
         Ok(self.link.query(statement).await?.rows)
     }
 
     /// The state of the table's newest compaction, if it has had one.
     async fn last_compaction(&mut self, table: &Table) -> Result<Option<String>> {
-        let result = match self.link.query(Statement::new("SHOW COMPACTIONS")).await {
+        let is_filtered = self.target.refusals.against(FILTERED_COMPACTIONS).is_none();
+        let filter = if is_filtered { quote::table(&table.name) } else { String::new() };
+        let mut shown = self.link.query(Statement::new(format!("SHOW COMPACTIONS {filter}"))).await;
+        if is_filtered && shown.as_ref().is_err_and(|error| !is_fatal(error)) {
+            self.target.refusals.shun(FILTERED_COMPACTIONS, "the server has no such statement");
+            shown = self.link.query(Statement::new("SHOW COMPACTIONS")).await;
+        }
+        let result = match shown {
             Err(error) if !is_fatal(&error) => return Ok(None),
             result => result?,
         };

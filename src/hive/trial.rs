@@ -31,7 +31,7 @@ pub struct Trial {
     pub last_run: Timed,
     /// The moment that stood in for `current_date` and its like.
     pub clock: Option<String>,
-    /// The first run of its first SELECT.
+    /// The last run of its first SELECT.
     pub run: Option<Run>,
 }
 
@@ -110,9 +110,7 @@ impl Collector {
         let mut statement = Statement::new(sql);
         statement.overlay = self.counting();
         // A CTE that is read often would otherwise be written to a temporary table.
-        statement
-            .overlay
-            .extend((self.link.major_version() >= 3).then(|| (CTE_THRESHOLD.0.to_owned(), "-1".to_owned())));
+        statement.overlay.insert(CTE_THRESHOLD.0.to_owned(), "-1".to_owned());
         Ok(self.execute(statement, &mut |_| {}).await?.preview)
     }
 
@@ -143,6 +141,7 @@ impl Collector {
                 [select, keyed] =
                     [select, keyed].map(|sql| repeatable::pinned(&sql, clock.as_deref().unwrap_or_default()));
             }
+            (select, keyed) = (self.at_snapshots(case, select).await?, self.at_snapshots(case, keyed).await?);
             // A case that was planned just now has the server's word on this very text.
             let is_planned = self.last_planned.as_ref() == Some(&case.script)
                 && case.statement().is_some_and(|own| own.class == Class::Select && own.sql.text == select);
@@ -175,9 +174,12 @@ impl Collector {
     pub async fn warm_run(&mut self, trial: &mut Trial, observer: Observer<'_>) -> Result<bool> {
         self.enter(&trial.case).await?;
         let (mut timed, mut is_stable) = (Vec::new(), true);
-        for Branch { select, plan, output, .. } in &trial.branches {
+        for (index, Branch { select, plan, output, .. }) in trial.branches.iter().enumerate() {
             let executed = self.fetch(select, (!output.is_whole).then_some(0), observer).await?;
             timed.push(Timed::of(&executed, plan));
+            if index == 0 {
+                trial.run = Some(executed.run(plan.clone(), executed.seconds_to_result));
+            }
             is_stable &= !output.is_whole
                 || !output::compare_rows(output.columns(), &output.rows, &executed.preview.rows).is_different();
         }

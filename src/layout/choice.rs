@@ -164,6 +164,8 @@ fn ways(workload: &Workload, subject: &Subject, extent: Extent) -> Vec<Part> {
         Part { column: column.name.clone(), grain, name, time: subject.time.clone(), extent, dated: subject.dated }
     };
     match extent {
+        // Iceberg has no transform for a time that is kept as a number.
+        Extent::Days(..) if workload.table.is_iceberg() && column.data_type.is_integer() => Vec::new(),
         Extent::Days(..) => {
             [Some(Grain::Year), Some(Grain::Month), Some(Grain::Day).filter(|_| !is_day_already)].map(part).into()
         }
@@ -217,7 +219,7 @@ impl Choice {
         let (table, bytes) = (workload.table, read.bytes().unwrap_or(0));
         let file_overhead = 200 + 50 * table.columns.len() as u64;
         let payload = match table.format() {
-            format if format.is_columnar() => {
+            format if format.is_columnar() || table.is_iceberg() => {
                 bytes.saturating_sub(read.files().unwrap_or(0).saturating_mul(file_overhead)).max(bytes / 10)
             }
             _ => bytes / PACKING,

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::choice::{Choice, Extent, Grain, Part};
 use crate::catalog::{Column, Format, Table, calendar, partition};
+use crate::evidence::settings::{SORTED_PARTITIONS_FROM, Settings};
 use crate::syntax::quote;
 use crate::syntax::token::is_word;
 use crate::syntax::types::Type;
@@ -20,7 +21,7 @@ pub struct Migration<'a> {
     pub table: &'a Table,
     pub new_name: &'a str,
     pub choice: &'a Choice,
-    pub version: Option<u32>,
+    pub settings: &'a Settings,
 }
 
 impl Migration<'_> {
@@ -75,7 +76,7 @@ impl Migration<'_> {
 
     fn settings(&self) -> String {
         let limit = (self.choice.partitions() * 2).max(1_000);
-        let own_order = if self.version.is_some_and(|major| major < 4) {
+        let own_order = if self.settings.lacks(SORTED_PARTITIONS_FROM) {
             "hive.optimize.sort.dynamic.partition=false"
         } else {
             "hive.optimize.sort.dynamic.partition.threshold=-1"

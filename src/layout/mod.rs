@@ -3,6 +3,8 @@
 mod choice;
 mod migration;
 mod reasons;
+pub mod shared;
+mod spec;
 #[cfg(test)]
 mod tests;
 mod workload;
@@ -117,7 +119,8 @@ impl<'a> Workload<'a> {
 
     fn known_extent(&self, subject: &Subject) -> Option<Extent> {
         let table = self.table;
-        if let Some(position) = table.partition_columns.iter().position(|column| column.name == subject.column) {
+        let position = table.partition_columns.iter().position(|column| column.name == subject.column);
+        if let Some(position) = position.filter(|_| table.is_partitioned()) {
             let values = table
                 .partition_names
                 .as_ref()?
@@ -177,8 +180,8 @@ impl<'a> Workload<'a> {
     pub fn layout(&self, target_bytes: u64, taken: &[String]) -> Result<Layout> {
         let table = self.table;
         ensure!(
-            table.is_native() && !table.is_manifest(),
-            "{} is {}, and a layout is proposed only for Hive's own tables",
+            (table.is_native() || table.is_iceberg()) && !table.is_manifest(),
+            "{} is {}, and a layout is proposed only for Hive's own tables and Iceberg's",
             table.name,
             table.foreign_kind()
         );
@@ -217,8 +220,8 @@ impl<'a> Workload<'a> {
             files >= MANY_FILES && files / 10 >= choice.partitions().saturating_mul(choice.files_per_partition())
         });
         let migration =
-            migration::Migration { table, new_name: &new_name, choice: &choice, version: self.survey.major_version() };
-        Ok(Layout {
+            migration::Migration { table, new_name: &new_name, choice: &choice, settings: &self.survey.settings };
+        let layout = Layout {
             partition_by: choice.parts.clone(),
             sort_by: choice.sort_by.clone(),
             format: migration.format().to_owned(),
@@ -233,7 +236,8 @@ impl<'a> Workload<'a> {
             script: migration.script(),
             daily_load: migration.daily_load(),
             table: new_name,
-        })
+        };
+        Ok(if table.is_iceberg() { spec::in_place(layout, table, &self.demands) } else { layout })
     }
 }
 

@@ -86,7 +86,7 @@ impl Choice {
             format!("No partitions: none that the queries filter on would come near {}.", text::bytes(target_bytes))
         }));
         reasons.extend(
-            (!table.format().is_columnar())
+            (!table.format().is_columnar() && !table.is_iceberg())
                 .then(|| format!("ORC reads only the columns used. Its size is guessed as 1/{PACKING} of today's.")),
         );
         reasons

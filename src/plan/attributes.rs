@@ -210,6 +210,12 @@ impl Vertex {
         self.attributes.get("Execution mode").and_then(Value::as_str).is_some_and(|mode| mode.contains("vectorized"))
     }
 
+    /// Only EXPLAIN VECTORIZATION tells.
+    pub fn reads_text(&self) -> bool {
+        let formats = self.attributes.get("Map Vectorization").and_then(|state| state.get("inputFileFormats:"));
+        formats.is_some_and(|formats| formats.to_string().contains("mapred.TextInputFormat"))
+    }
+
     pub fn not_vectorized(&self) -> Option<NotVectorized> {
         let state = ["Map Vectorization", "Reduce Vectorization"].iter().find_map(|name| self.attributes.get(*name))?;
         let unmet = || state.get("enabledConditionsNotMet:").filter(|_| state["enabled:"] == "false");

@@ -22,11 +22,6 @@ impl Misestimate {
             .then_some(Misestimate { factor, over: estimated > actual })
     }
 
-    /// 1, 2 or 3, from ten, a hundred and a thousand times.
-    pub fn grade(self) -> u8 {
-        1 + u8::from(self.factor >= 100.0) + u8::from(self.factor >= 1000.0)
-    }
-
     /// `35× over`
     pub fn describe(self) -> String {
         format!("{}× {}", text::compact(self.factor.round() as u64), if self.over { "over" } else { "under" })

@@ -16,6 +16,43 @@ pub struct Line {
     pub vertex: Option<String>,
     /// Shown in full further up.
     pub repeated: bool,
+    /// Tez has no operator for a UNION. Its line has the last operator of each branch here, and the first of them as its own.
+    pub branches: Vec<usize>,
+}
+
+impl Line {
+    pub fn label<'a>(&self, labels: &'a [String]) -> &'a str {
+        if self.branches.is_empty() { &labels[self.operator] } else { "union all" }
+    }
+
+    /// The operator that it shows, unless it is a union.
+    pub fn own(&self) -> Option<usize> {
+        self.branches.is_empty().then_some(self.operator)
+    }
+
+    pub fn rows(&self, plan: &Plan, rows: impl Fn(&Operator) -> Option<u64>) -> Option<u64> {
+        let mut parts = self.own().into_iter().chain(self.branches.iter().copied());
+        parts.try_fold(0u64, |sum, part| Some(sum.saturating_add(rows(&plan.operators[part])?)))
+    }
+}
+
+/// Some operators, with those that end the branches of one union put together.
+fn by_union(plan: &Plan, operators: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
+    let union_of = |index: usize| {
+        let operator = &plan.operators[index];
+        let is_an_end = matches!(operator.kind(), Kind::ReduceSink | Kind::FileSink);
+        let vertex =
+            plan.vertices.iter().filter(|_| is_an_end).find(|vertex| Some(&vertex.name) == operator.vertex.as_ref())?;
+        Some(&vertex.edges.iter().find(|edge| edge.kind == "CONTAINS")?.from)
+    };
+    let mut groups: Vec<(Option<&String>, Vec<usize>)> = Vec::new();
+    for (union, index) in operators.map(|index| (union_of(index), index)) {
+        match groups.iter_mut().find(|(known, _)| union.is_some() && *known == union) {
+            Some((_, group)) => group.push(index),
+            None => groups.push((union, vec![index])),
+        }
+    }
+    groups.into_iter().map(|(_, group)| group).collect()
 }
 
 /// With `brief`, operators that only pass rows on are left out.
@@ -37,30 +74,35 @@ pub fn lines(plan: &Plan, brief: bool, folded: &BTreeSet<usize>) -> Vec<Line> {
     let roots = plan.indexed().filter(|(index, operator)| !read[*index] && !is_bare_fetch(operator));
     // The result comes first; side branches that prune partitions or build bloom filters follow.
     let roots = roots.sorted_by_key(|(_, operator)| operator.kind() != Kind::FileSink);
-    let mut pending: Vec<_> =
-        roots.rev().map(|(index, _)| (visible(index), String::new(), String::new(), None)).collect();
+    let roots = by_union(plan, roots.map(|(index, _)| index)).into_iter();
+    let mut pending: Vec<_> = roots.rev().map(|group| (group, String::new(), String::new(), None)).collect();
     let mut shown = vec![false; plan.operators.len()];
     let mut lines = Vec::new();
-    while let Some((index, rails, below, vertex_above)) = pending.pop() {
-        let operator = &plan.operators[index];
-        let repeated = std::mem::replace(&mut shown[index], true);
-        let vertex = operator.vertex.clone().filter(|vertex| Some(vertex) != vertex_above);
-        lines.push(Line { operator: index, rails, vertex, repeated });
-        if repeated || folded.contains(&index) {
-            continue;
-        }
-        for (position, &input) in operator.inputs.iter().enumerate().rev() {
-            let (first, rest) = match operator.inputs.len() {
+    while let Some((group, rails, below, vertex_above)) = pending.pop() {
+        let (index, is_union) = (visible(group[0]), group.len() > 1);
+        let (operator, repeated) = (&plan.operators[index], !is_union && std::mem::replace(&mut shown[index], true));
+        let own_vertex = operator.vertex.as_ref().filter(|_| !is_union);
+        let inputs = match is_union {
+            true => group.iter().map(|&branch| vec![branch]).collect(),
+            false if repeated || folded.contains(&index) => Vec::new(),
+            false => by_union(plan, operator.inputs.iter().copied()),
+        };
+        let vertex = own_vertex.filter(|vertex| Some(*vertex) != vertex_above).cloned();
+        lines.push(Line {
+            operator: index,
+            rails,
+            vertex,
+            repeated,
+            branches: if is_union { group } else { Vec::new() },
+        });
+        let count = inputs.len();
+        for (position, input) in inputs.into_iter().enumerate().rev() {
+            let (first, rest) = match count {
                 1 => ("", ""),
                 count if position + 1 == count => ("└ ", "  "),
                 _ => ("├ ", "│ "),
             };
-            pending.push((
-                visible(input),
-                format!("{below}{first}"),
-                format!("{below}{rest}"),
-                operator.vertex.as_ref(),
-            ));
+            pending.push((input, format!("{below}{first}"), format!("{below}{rest}"), own_vertex));
         }
     }
     lines

@@ -8,7 +8,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices};
 
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
-use crate::plan::{Plan, outline};
+use crate::plan::{Operator, Plan, outline};
 use crate::text;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -68,14 +68,20 @@ pub fn figures(before: &Case, after: &Case, proof: Option<&Proof>) -> Vec<Figure
     figures
 }
 
-pub fn plans(before: &Plan, after: &Plan) -> Vec<PlanRow> {
+/// The plans with actual rows where both have run, and else with Hive's estimates. Says which.
+pub fn plans(before: &Case, after: &Case) -> (Vec<PlanRow>, &'static str) {
+    match [before, after].iter().all(|case| case.best_plan().has_actual_rows()) {
+        true => (aligned(before.best_plan(), after.best_plan(), |own| own.actual_rows), "actual"),
+        false => (aligned(&before.plan, &after.plan, |own| own.estimated_rows), "estimated"),
+    }
+}
+
+fn aligned(before: &Plan, after: &Plan, rows: fn(&Operator) -> Option<u64>) -> Vec<PlanRow> {
     let read = |plan: &Plan| -> (Vec<String>, Vec<(String, Option<u64>)>) {
         let labels = outline::labels(plan);
         let line = |line: outline::Line| {
-            (
-                labels[line.operator].clone(),
-                (line.rails + &labels[line.operator], plan.operators[line.operator].estimated_rows),
-            )
+            let label = line.label(&labels);
+            (label.to_owned(), (format!("{}{label}", line.rails), line.rows(plan, rows)))
         };
         outline::lines(plan, true, &BTreeSet::new()).into_iter().map(line).unzip()
     };
@@ -114,7 +120,8 @@ pub fn lines(before: &Case, after: &Case, proof: Option<&Proof>, width: usize) -
     let row = |PlanRow { sides: [before, after], differs }| {
         (format!("{} {} │ {}", mark(differs), side(before), side(after)), differs)
     };
-    let heading = format!("  {} │ After", text::pad("Before, with estimated rows", half));
-    let plans = plans(&before.plan, &after.plan).into_iter().map(row);
+    let (plans, kind) = plans(before, after);
+    let heading = format!("  {} │ After", text::pad(&format!("Before, with {kind} rows"), half));
+    let plans = plans.into_iter().map(row);
     figures.iter().map(figure).chain([(String::new(), false), (heading, false)]).chain(plans).collect()
 }

@@ -254,6 +254,17 @@ impl<'a> Scalar<'a> {
         squeeze(&self.unqualified())
     }
 
+    /// The expression on one line, with each column as `column` spells it.
+    pub fn sql_with(&self, column: &dyn Fn(ColumnId, &str) -> Option<String>) -> Option<String> {
+        let is_whole = std::cell::Cell::new(true);
+        let sql = match &self.op {
+            Op::Column(id, name) => column(*id, name)?,
+            Op::Opaque | Op::Inlined => return None,
+            _ => self.printed(&|arg| arg.sql_with(column).unwrap_or_else(|| (is_whole.set(false), String::new()).1)),
+        };
+        is_whole.get().then(|| squeeze(&sql))
+    }
+
     fn unqualified(&self) -> String {
         match (&self.op, self.args.as_slice()) {
             (Op::Column(_, name), _) => quote::name(name),

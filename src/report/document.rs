@@ -2,10 +2,15 @@
 
 use itertools::Itertools;
 
+use super::markup::{Block, html, markdown};
 use super::pipeline::Pipeline;
 use super::{Checked, text as words};
+use crate::evidence::Case;
 use crate::evidence::session::Session;
+use crate::evidence::timeline::Timeline;
+use crate::plan::{Kind, Operator};
 use crate::proof::contrast;
+use crate::rules::{self, Finding, Severity};
 use crate::text::{self, grouped, percent};
 
 #[derive(Clone, Copy)]
@@ -14,23 +19,29 @@ pub enum Style {
     Html,
 }
 
-enum Block {
-    /// With its level, and a class for its colour.
-    Heading(usize, &'static str, String),
-    Paragraph(String),
-    Code(&'static str, String),
-    /// The first row is the heading.
-    Table(Vec<Vec<String>>),
-}
-
-pub fn render(checked: &[Checked], session: &Session, style: Style) -> String {
+pub fn render(checked: &[Checked], session: &Session, options: &rules::Options, style: Style) -> String {
     let mut blocks = vec![Block::Heading(1, "", "hivetune report".to_owned())];
     blocks.extend(session.recorded.then(|| Block::Paragraph("Recorded from the sandbox.".to_owned())));
     for pipeline in super::pipeline::all(checked) {
         let heading = Block::Heading(2, "", format!("The steps of {}", pipeline.source));
         blocks.extend([heading, table(Pipeline::HEADING, pipeline.rows().into_iter())]);
     }
-    blocks.extend(checked.iter().flat_map(query).chain(history(session)));
+    for own in checked {
+        let head = session.heads().into_iter().find(|&head| session.revisions[head].case == own.case);
+        blocks.extend(match head.filter(|&head| session.revisions[head].parent.is_some()) {
+            Some(head) => tuned(own, session, head, options),
+            None => [
+                opening(own),
+                findings(own, "Findings", Severity::Info),
+                plan(own),
+                evidence(own),
+                notes(session, &Vec::from_iter(head)),
+            ]
+            .into_iter()
+            .flatten()
+            .collect(),
+        });
+    }
     match style {
         Style::Markdown => blocks.iter().map(markdown).join("\n"),
         Style::Html => format!(
@@ -51,19 +62,141 @@ fn table<const WIDTH: usize>(heading: [&str; WIDTH], rows: impl Iterator<Item = 
     Block::Table([heading.map(str::to_owned)].into_iter().chain(rows).map(Vec::from).collect())
 }
 
-fn query(checked @ Checked { source, case, analysis }: &Checked) -> Vec<Block> {
+fn opening(checked @ Checked { source, case, .. }: &Checked) -> Vec<Block> {
     let step = case.statement().filter(|_| case.surroundings.is_some());
-    let mut blocks = vec![Block::Heading(2, "", if step.is_some() { checked.place() } else { source.clone() })];
-    blocks.extend(
-        words::limits(case)
-            .into_iter()
-            .chain(case.all_gaps().iter().map(|gap| format!("Not known: {gap}")))
-            .map(Block::Paragraph),
-    );
+    let mut blocks = vec![Block::Heading(
+        2,
+        "",
+        if case.script.is_empty() || step.is_some() { checked.place() } else { source.clone() },
+    )];
+    blocks.extend(words::limits(case).into_iter().chain(case.remarks()).map(Block::Paragraph));
     let sql = step.map_or(case.script.trim(), |step| step.span.of(&case.script));
     blocks.extend((!sql.is_empty()).then(|| Block::Code("sql", sql.to_owned())));
-    blocks.push(section(if analysis.findings.is_empty() { "No findings" } else { "Findings" }));
-    for finding in &analysis.findings {
+    blocks
+}
+
+/// A query that was changed: what that gained first, and what is left to do last.
+fn tuned(own: &Checked, session: &Session, head: usize, options: &rules::Options) -> Vec<Block> {
+    let lineage = session.lineage(head);
+    let direct = session.proofs.iter().rev().filter(|kept| kept.after == head).min_by_key(|kept| kept.before);
+    let base = lineage[0];
+    let (old, new, proof) =
+        (&*session.revisions[base].case, &*own.case, direct.filter(|kept| kept.before == base).map(|kept| &kept.proof));
+    let (class, result) = match proof {
+        Some(proof) => {
+            let change = proof.speedup().map(|gain| {
+                if gain > 1.0 { format!("{gain:.1}× faster, ") } else { format!("{:.1}× slower, ", 1.0 / gain) }
+            });
+            (
+                if proof.is_gain() && proof.counterexample().is_none() { "GOOD" } else { "MED" },
+                format!("{}{}", change.unwrap_or_default(), proof.describe_rows()),
+            )
+        }
+        None => ("MED", "changed, and not proven against the original".to_owned()),
+    };
+    let mut blocks = vec![Block::Heading(2, class, format!("{}: {result}", own.source))];
+    blocks.extend(proof.and_then(|proof| proof.describe_time()).map(|time| Block::Paragraph(format!("{time}."))));
+    let details =
+        proof.iter().flat_map(|proof| proof.details().into_iter().filter(|line| !proof.examples.contains(line)));
+    // Made-up rows are indented, and laid out in columns.
+    for (are_rows, mut lines) in &details.chunk_by(|line| line.starts_with(' ')) {
+        blocks.push(if are_rows { Block::Code("text", lines.join("\n")) } else { Block::Paragraph(lines.join(" ")) });
+    }
+    blocks.extend(proof.filter(|proof| proof.has_same_rows() && proof.slice.is_none()).map(|_| {
+        let day =
+            session.revisions[head].made_at.and_then(|at| chrono::DateTime::from_timestamp(at.try_into().ok()?, 0));
+        let day = day.map(|day| format!(" The change is of {}.", day.date_naive())).unwrap_or_default();
+        Block::Paragraph(format!(
+            "Both forms were run on Hive {}, and their whole results were compared.{day}",
+            new.server_version
+        ))
+    }));
+    blocks.extend(
+        session
+            .ancestry(head)
+            .filter_map(|index| session.revisions[index].assumes.clone())
+            .unique()
+            .map(Block::Paragraph),
+    );
+    let others =
+        session.proofs.iter().filter(|kept| lineage.contains(&kept.after) && (kept.before, kept.after) != (base, head));
+    blocks.extend(others.map(|kept| {
+        Block::Paragraph(format!(
+            "Revision {} against revision {}: {}.",
+            session.number_of(kept.after),
+            session.number_of(kept.before),
+            kept.proof.describe()
+        ))
+    }));
+
+    blocks.push(section("The change"));
+    blocks.extend(
+        (old.script != new.script).then(|| Block::Code("diff", words::diff(&old.script, &new.script, 5).join("\n"))),
+    );
+    let step = |&index: &usize| {
+        [
+            session.number_of(index).to_string(),
+            session.revisions[index].label.clone(),
+            words::revision_figures(session, index),
+        ]
+    };
+    blocks.push(table(["Revision", "Change", "Figures"], lineage.iter().map(step)));
+
+    let is_left = |found: &Finding| {
+        own.analysis.findings.iter().any(|left| (left.rule, &left.table) == (found.rule, &found.table))
+    };
+    let fixed = rules::analyse(old, options).findings.into_iter().filter(|found| !is_left(found)).collect_vec();
+    if !fixed.is_empty() {
+        blocks.extend([section("Findings that no longer apply to this query"), listed(fixed.iter())]);
+    }
+
+    let figure = |own: contrast::Figure| [own.name, own.before, own.after];
+    let (rows, kind) = contrast::plans(old, new);
+    let row = |contrast::PlanRow { sides, differs }| {
+        let [[before, old_rows], [after, new_rows]] = sides.map(|side: Option<(String, Option<u64>)>| {
+            let (label, rows) = side.unwrap_or_default();
+            [label, rows.map(text::compact).unwrap_or_default()]
+        });
+        [if differs { "≠" } else { "" }.to_owned(), before, old_rows, after, new_rows]
+    };
+    blocks.extend([
+        section(&format!("Before and after, with {kind} rows")),
+        table(
+            ["What the query reads and does", "Before", "After"],
+            contrast::figures(old, new, proof).into_iter().map(figure),
+        ),
+        table(["", "Before", "Rows", "After", "Rows"], rows.into_iter().map(row)),
+    ]);
+    let skips = |(_, scan): (usize, &Operator)| {
+        scan.actual_rows.zip(scan.estimated_rows).is_some_and(|(read, all)| read < all / 2)
+    };
+    blocks.extend(old.best_plan().of_kind(Kind::TableScan).any(skips).then(|| {
+        Block::Paragraph(
+            "A scan counts only the rows that ORC or Parquet could not skip. It still opens every file.".to_owned(),
+        )
+    }));
+    blocks.extend(time(new, "Where the time goes now"));
+    for (title, case) in
+        [("The original", old), ("The query now", new)].into_iter().filter(|_| old.script != new.script)
+    {
+        blocks.extend([section(title), Block::Code("sql", case.script.trim().to_owned())]);
+    }
+    blocks.extend(notes(session, &lineage).into_iter().chain(findings(own, "What remains", Severity::Medium)));
+    blocks.extend(new.remarks().into_iter().map(Block::Paragraph));
+    blocks
+}
+
+fn listed<'a>(findings: impl Iterator<Item = &'a Finding>) -> Block {
+    let row = |found: &Finding| [found.severity.label().to_owned(), found.message.clone(), found.rule.to_owned()];
+    table(["Severity", "Finding", "Rule"], findings.map(row))
+}
+
+/// Findings that are less grave than `in_full_from` only get a line each.
+fn findings(Checked { case, analysis, .. }: &Checked, title: &str, in_full_from: Severity) -> Vec<Block> {
+    let mut blocks = vec![section(title)];
+    blocks.extend(analysis.findings.is_empty().then(|| Block::Paragraph(words::nothing_found(case).to_owned())));
+    let (grave, slight): (Vec<_>, Vec<_>) = analysis.findings.iter().partition(|own| own.severity >= in_full_from);
+    for finding in grave {
         let severity = finding.severity.label();
         blocks.push(Block::Heading(4, severity, format!("{severity}: {} ({})", finding.message, finding.rule)));
         blocks.push(Block::Paragraph(finding.detail.clone()));
@@ -80,15 +213,37 @@ fn query(checked @ Checked { source, case, analysis }: &Checked) -> Vec<Block> {
             [Block::Paragraph("For the job that loads the table:".to_owned()), Block::Code("sql", job.clone())]
         }));
     }
-    if !case.best_plan().operators.is_empty() {
-        let rows = words::tree_rows(case.best_plan()).into_iter().map(|[vertex, label, estimated, actual, error]| {
-            let label = text::clip(&label, 46);
-            [vertex, label.clone(), estimated, label, actual, error]
-        });
-        blocks.extend([section("Plan"), table(["Vertex", "Estimated", "Rows", "Actual", "Rows", "Estimate"], rows)]);
-    }
+    blocks.extend((!slight.is_empty()).then(|| listed(slight.into_iter())));
     blocks
-        .extend(case.run.iter().flat_map(|run| [section("Time"), Block::Code("", words::run_summary(run).join("\n"))]));
+}
+
+fn plan(Checked { case, .. }: &Checked) -> Vec<Block> {
+    let rows = words::tree_rows(case.best_plan()).into_iter();
+    let tree = [section("Plan"), table(["Vertex", "Operator", "Estimated", "Actual", "Estimate"], rows)];
+    tree.into_iter().filter(|_| !case.best_plan().operators.is_empty()).chain(time(case, "Time")).collect()
+}
+
+fn time(case: &Case, title: &str) -> Vec<Block> {
+    let Some(run) = &case.run else { return Vec::new() };
+    let (summary, timeline) = (words::run_summary(run), Timeline::of(run));
+    let row = |step: &crate::evidence::timeline::Step| {
+        let path = if step.is_critical && step.vertex.is_some() { "critical path" } else { "" };
+        [
+            step.vertex.clone().unwrap_or_default(),
+            step.name.clone(),
+            text::seconds(step.seconds),
+            percent(timeline.share(step)),
+            path.to_owned(),
+        ]
+    };
+    let steps = (!run.vertices.is_empty())
+        .then(|| table(["Vertex", "Step", "Time", "Share", ""], timeline.steps.iter().map(row)));
+    let summary = summary[..summary.len() - run.vertices.len()].iter().cloned().map(Block::Paragraph);
+    [section(title)].into_iter().chain(summary).chain(steps).collect()
+}
+
+fn evidence(Checked { case, analysis, .. }: &Checked) -> Vec<Block> {
+    let mut blocks = Vec::new();
     let tables = words::tables(case);
     if !tables.is_empty() {
         blocks.extend([section("Tables"), table(["Table", "Read"], tables.into_iter().map(Into::into))]);
@@ -105,67 +260,12 @@ fn query(checked @ Checked { source, case, analysis }: &Checked) -> Vec<Block> {
     blocks
 }
 
-fn history(session: &Session) -> Vec<Block> {
-    let mut blocks = Vec::new();
-    if session.revisions.iter().any(|revision| revision.parent.is_some()) {
-        let rows = session.revisions.iter().enumerate().map(|(index, revision)| {
-            [(index + 1).to_string(), revision.label.clone(), words::revision_figures(session, index)]
-        });
-        blocks.extend([Block::Heading(2, "", "Revisions".to_owned()), table(["", "Change", "Figures"], rows)]);
-    }
-    for kept in &session.proofs {
-        let [before, after] = [kept.before, kept.after].map(|index| &session.revisions[index].case);
-        let lines = contrast::lines(before, after, Some(&kept.proof), super::WIDTH);
-        blocks.extend([
-            section(&format!("Proof of revision {} against revision {}", kept.after + 1, kept.before + 1)),
-            Block::Paragraph(kept.proof.describe()),
-            Block::Code("", lines.iter().map(|(line, _)| line.trim_end()).join("\n")),
-        ]);
-    }
-    blocks.extend((!session.notes.is_empty()).then(|| Block::Heading(2, "", "Notes".to_owned())));
-    blocks.extend(session.notes.iter().map(|note| Block::Paragraph(note.describe())));
-    blocks
-}
-
-fn markdown(block: &Block) -> String {
-    let escaped = |text: &str| -> String {
-        text::one_line(text)
-            .chars()
-            .flat_map(|c| "\\`*_[]<>|#&~!$".contains(c).then_some('\\').into_iter().chain([c]))
-            .collect()
-    };
-    match block {
-        Block::Heading(level, _, text) => format!("{} {}\n", "#".repeat(*level), escaped(text)),
-        Block::Paragraph(text) => escaped(text) + "\n",
-        Block::Code(language, code) => {
-            let code = text::printable(code);
-            let fence = "`".repeat(code.split(|c| c != '`').map(str::len).max().unwrap_or(0).max(2) + 1);
-            format!("{fence}{language}\n{code}\n{fence}\n")
-        }
-        Block::Table(rows) => {
-            // Spaces that indent a tree would collapse.
-            let mut lines = rows
-                .iter()
-                .map(|row| row.iter().map(|cell| escaped(cell).replace("  ", "\u{a0}\u{a0}")).join(" | "))
-                .collect_vec();
-            lines.insert(1, rows[0].iter().map(|_| "---").join(" | "));
-            lines.iter().map(|line| format!("| {line} |\n")).collect()
-        }
-    }
-}
-
-fn html(block: &Block) -> String {
-    let escaped = |text: &str| html_escape::encode_quoted_attribute(&text::printable(text)).into_owned();
-    match block {
-        Block::Heading(level, class, text) => format!("<h{level} class=\"{class}\">{}</h{level}>\n", escaped(text)),
-        Block::Paragraph(text) => format!("<p>{}</p>\n", escaped(text)),
-        Block::Code(_, code) => format!("<pre>{}</pre>\n", escaped(code)),
-        Block::Table(rows) => {
-            let row = |(index, row): (usize, &Vec<String>)| {
-                let tag = if index == 0 { "th" } else { "td" };
-                format!("<tr>{}</tr>\n", row.iter().map(|cell| format!("<{tag}>{}</{tag}>", escaped(cell))).join(""))
-            };
-            format!("<div><table>\n{}</table></div>\n", rows.iter().enumerate().map(row).join(""))
-        }
-    }
+fn notes(session: &Session, revisions: &[usize]) -> Vec<Block> {
+    let own = session
+        .notes
+        .iter()
+        .filter(|note| revisions.contains(&note.revision))
+        .map(|note| Block::Paragraph(note.describe()))
+        .collect_vec();
+    (!own.is_empty()).then(|| section("Notes")).into_iter().chain(own).collect()
 }

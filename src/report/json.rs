@@ -47,7 +47,7 @@ pub fn check(checked: &[Checked], session: &Session, errors: &[String]) -> Value
     })
 }
 
-fn query(checked @ Checked { source, case, analysis }: &Checked) -> Value {
+fn query(checked @ Checked { source, case, analysis, .. }: &Checked) -> Value {
     let scans = case.table_names().into_iter().map(|name| {
         let (read, (partitions_read, partitions_total)) = (case.read_of(&name), case.partition_counts(&name));
         json!({
@@ -58,7 +58,7 @@ fn query(checked @ Checked { source, case, analysis }: &Checked) -> Value {
             "files": read.as_ref().and_then(|read| read.files()),
         })
     });
-    let run = case.run.as_ref().map(|run| json!({"method": run.method, "seconds": run.seconds, "rows": run.result_rows(), "bytes_read": run.bytes_read(), "vertices": run.vertices}));
+    let run = case.run.as_ref().map(|run| json!({"method": run.method, "seconds": run.seconds, "rows": run.result_rows(), "bytes_read": run.bytes_read(), "vertices": run.vertices, "cache_hit_rate": run.cache_hit_rate(), "queued_seconds": run.queued_seconds()}));
     json!({
         "source": source,
         "number": case.query + 1,
@@ -76,6 +76,7 @@ fn query(checked @ Checked { source, case, analysis }: &Checked) -> Value {
         "hot_keys": analysis.hot_keys.iter().flat_map(hot_keys).collect_vec(),
         "findings": analysis.findings.iter().map(|found| finding(found, case)).collect_vec(),
         "gaps": case.all_gaps(),
+        "refused_settings": case.refused,
     })
 }
 

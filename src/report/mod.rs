@@ -3,9 +3,13 @@
 pub mod activity;
 pub mod baseline;
 pub mod document;
+pub mod export;
 pub mod failures;
 pub mod json;
+pub mod marks;
+mod markup;
 pub mod pipeline;
+pub mod ranking;
 pub mod rules;
 pub mod sarif;
 pub mod table;

@@ -1,5 +1,8 @@
 //! Findings as SARIF 2.1.0, which code review tools show beside the lines.
 
+use std::collections::HashMap;
+use std::path::Path;
+
 use itertools::Itertools;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
@@ -11,14 +14,47 @@ use crate::syntax::position;
 
 const IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
-fn result(rule: &str, level: &str, message: &str, source: &str, line: u64) -> Value {
-    let uri = utf8_percent_encode(source.trim_start_matches("./"), IN_PATHS).to_string();
-    let location = json!({"physicalLocation": {"artifactLocation": {"uri": uri}, "region": {"startLine": line}}});
-    json!({"ruleId": rule, "level": level, "message": {"text": message}, "locations": [location]})
+/// The ids of what a baseline finds, beside those of the rules.
+const REGRESSIONS: [(&str, &str); 2] = [
+    ("more-partitions", "A query reads more partitions than it did in the baseline."),
+    ("lost-map-join", "A join that was broadcast in the baseline is now shuffled."),
+];
+
+/// Review tools show only paths within the repository, which is taken to be `root`. SQL that came without a file has no path.
+fn artifact(source: &str, root: &Path) -> Value {
+    let encoded =
+        |path: &Path| utf8_percent_encode(path.to_string_lossy().trim_start_matches("./"), IN_PATHS).to_string();
+    match Path::new(source).strip_prefix(root).unwrap_or(Path::new(source)) {
+        _ if ["-e", "-"].contains(&source) => json!({"description": {"text": "SQL given without a file"}}),
+        path if path.is_absolute() => json!({"uri": format!("file://{}", encoded(path))}),
+        path => json!({"uri": encoded(path)}),
+    }
+}
+
+/// The same for a finding in the next upload, whatever its line and its figures are then. This is FNV-1a.
+fn fingerprint(rule: &str, message: &str) -> u64 {
+    let words = message
+        .split(". ")
+        .next()
+        .unwrap_or_default()
+        .split(' ')
+        .filter(|word| !word.starts_with(|c: char| c.is_ascii_digit()));
+    rule.bytes()
+        .chain(words.flat_map(str::bytes))
+        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 /// With a baseline, the results are what got worse.
-pub fn log(checked: &[Checked], regressions: Option<&[Regression]>, errors: &[String]) -> Value {
+pub fn log(checked: &[Checked], regressions: Option<&[Regression]>, errors: &[String], root: &Path) -> Value {
+    let mut seen = HashMap::<(String, u64), u32>::new();
+    let mut result = |rule: &str, level: &str, message: &str, source: &str, line: u64| {
+        let location =
+            json!({"physicalLocation": {"artifactLocation": artifact(source, root), "region": {"startLine": line}}});
+        let hash = fingerprint(rule, message);
+        let count = seen.entry((source.to_owned(), hash)).and_modify(|count| *count += 1).or_insert(1);
+        let marks = json!({"primaryLocationLineHash": format!("{hash:016x}:{count}")});
+        json!({"ruleId": rule, "level": level, "message": {"text": message}, "locations": [location], "partialFingerprints": marks})
+    };
     let found = checked.iter().flat_map(|own| own.analysis.findings.iter().map(move |finding| (own, finding))).map(
         |(own, finding)| {
             let level = match finding.severity {
@@ -38,14 +74,12 @@ pub fn log(checked: &[Checked], regressions: Option<&[Regression]>, errors: &[St
             )
         },
     );
-    let results = match regressions {
-        Some(all) => all
-            .iter()
-            .map(|worse| result(&worse.kind, "error", &worse.message, &worse.source, worse.line.unwrap_or(1)))
-            .collect_vec(),
-        None => found.collect(),
-    };
+    let found = if regressions.is_none() { found.collect_vec() } else { Vec::new() };
+    let worse = regressions.into_iter().flatten();
+    let worse = worse.map(|own| result(&own.kind, "error", &own.message, &own.source, own.line.unwrap_or(1)));
+    let results = found.into_iter().chain(worse).collect_vec();
     let rules = RULES.iter().map(|rule| json!({"id": rule.name, "shortDescription": {"text": rule.summary}, "fullDescription": {"text": rule.why}, "help": {"text": rule.safe}}));
+    let rules = rules.chain(REGRESSIONS.map(|(id, summary)| json!({"id": id, "shortDescription": {"text": summary}})));
     let notifications = errors.iter().map(|error| json!({"level": "error", "message": {"text": error}})).collect_vec();
     json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -56,4 +90,19 @@ pub fn log(checked: &[Checked], regressions: Option<&[Regression]>, errors: &[St
             "results": results,
         }],
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn paths_are_relative_to_the_repository_and_a_finding_keeps_its_mark() {
+        let uris = ["/repo/a b.sql", "./c.sql", "/other/d.sql", "-e"]
+            .map(|own| artifact(own, Path::new("/repo"))["uri"].clone());
+        assert_eq!(json!(uris), json!(["a%20b.sql", "c.sql", "file:///other/d.sql", null]));
+        let marks =
+            ["t: 120 files. Old", "t: 4,000 files. New", "u: 120 files"].map(|own| fingerprint("small-files", own));
+        assert!(marks[0] == marks[1] && marks[0] != marks[2]);
+    }
 }

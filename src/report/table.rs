@@ -50,13 +50,13 @@ fn facts(case: &Case, read: &Read) -> Vec<(&'static str, String)> {
         ),
     )];
     let columns = table.partition_columns.iter().map(|column| &column.name).join(", ");
-    facts.push((
-        "Partitions",
-        table
-            .partition_count()
-            .filter(|_| table.is_partitioned())
-            .map_or("none".to_owned(), |count| format!("{} by {columns}", grouped(count))),
-    ));
+    let counted = table
+        .partition_count()
+        .filter(|_| table.is_partitioned())
+        .map(|count| format!("{} by {columns}", grouped(count)));
+    let hidden =
+        Some(table.partition_spec()).filter(|spec| !spec.is_empty()).map(|spec| format!("by {}", spec.join(", ")));
+    facts.push(("Partitions", counted.or(hidden).unwrap_or("none".to_owned())));
     facts.extend(read.bytes().map(|size| {
         ("Size", bytes(size) + &read.rows().map(|rows| format!(", {} rows", compact(rows))).unwrap_or_default())
     }));
@@ -73,6 +73,13 @@ fn facts(case: &Case, read: &Read) -> Vec<(&'static str, String)> {
             ),
         )
     }));
+    if table.is_iceberg() {
+        let deletes =
+            |files| format!("{} in {}", grouped(table.storage.deleted_rows()), crate::text::counted(files, "file"));
+        facts.extend(table.storage.snapshot_figure("total-delete-files").map(|files| ("Deletes", deletes(files))));
+        facts.extend(table.storage.number("snapshot-count").map(|count| ("Snapshots", grouped(count))));
+        return facts;
+    }
     facts.push((
         "Buckets",
         table.buckets.map_or("none".to_owned(), |count| format!("{count} by {}", table.bucket_columns.join(", "))),
@@ -124,7 +131,7 @@ fn chart(read: &Read, width: usize) -> Vec<String> {
 }
 
 pub fn health(case: &Case, table: &Table, findings: &[Finding], width: usize) -> String {
-    let Some(read) = case.read_of(&table.name).filter(|_| table.is_native()) else {
+    let Some(read) = case.read_of(&table.name).filter(|_| table.is_native() || table.is_iceberg()) else {
         let withheld = format!(
             "{} is {}. Advice on partitions, files and statistics holds only for Hive's own tables, so none is given.",
             table.name,
@@ -147,7 +154,7 @@ pub fn health(case: &Case, table: &Table, findings: &[Finding], width: usize) ->
             width,
         );
     }
-    out.extend(case.all_gaps().iter().map(|gap| paragraph(&format!("Not known: {gap}"), "  ", width)));
+    out.extend(case.remarks().iter().map(|remark| paragraph(remark, "  ", width)));
     let chart = chart(&read, width.saturating_sub(2));
     out.extend((!chart.is_empty()).then(|| format!("\n  {}\n", chart.iter().map(|line| line.trim_end()).join("\n  "))));
     out + &super::text::findings(findings, case, width)
@@ -170,7 +177,7 @@ pub fn layout(layout: &Layout, width: usize) -> String {
     }
     out += &format!("\nProposed: {}\n", layout.table);
     let summary = format!(
-        "{}, {partitioned}{sorted}: {} of {}, each in {}. It needs {} beside the old table.",
+        "{}, {partitioned}{sorted}: {} of {}, each in {}. It needs {} beside the old files.",
         layout.format,
         counted(layout.partitions, "partition"),
         bytes(layout.partition_bytes),
@@ -179,7 +186,7 @@ pub fn layout(layout: &Layout, width: usize) -> String {
     );
     out.extend([&summary].into_iter().chain(&layout.reasons).map(|text| paragraph(text, "  ", width)));
     for query in &layout.queries {
-        let now = query.bytes_now.map_or("?".to_owned(), bytes);
+        let now = query.bytes_now.map_or("an unknown part".to_owned(), bytes);
         out += &format!(
             "\n  {}: opens {now} now and {} then, and takes {} of the columns\n",
             query.line.map_or(query.source.clone(), |line| format!("{}:{line}", query.source)),
@@ -197,15 +204,14 @@ pub fn layout(layout: &Layout, width: usize) -> String {
                 .map(|change| format!("    {} {}\n", change.tag(), change.value().trim_end())),
         );
     }
-    format!(
-        "{out}\nMigration, which has not been run:\n\n{}\nThe load from then on:\n\n{}",
-        layout.script, layout.daily_load
-    )
+    out += &format!("\nMigration, which has not been run:\n\n{}", layout.script);
+    out.extend((!layout.daily_load.is_empty()).then(|| format!("\nThe load from then on:\n\n{}", layout.daily_load)));
+    out
 }
 
 /// Its fields are a contract: add, never rename or remove.
 pub fn json(case: &Case, table: &Table, findings: &[Finding], layout: Option<&Layout>) -> Value {
-    let health = case.read_of(&table.name).filter(|_| table.is_native()).map(|read| {
+    let health = case.read_of(&table.name).filter(|_| table.is_native() || table.is_iceberg()).map(|read| {
         let [rows, columns, stale] = statistics(&read);
         let sampled = read.sampled().into_iter().map(|(name, storage)| json!({"partition": name, "bytes": storage.bytes(), "files": storage.files(), "deltas": table.deltas(storage)})).collect_vec();
         json!({
@@ -213,6 +219,7 @@ pub fn json(case: &Case, table: &Table, findings: &[Finding], layout: Option<&La
             "sampled": sampled.len() < read.partitions.len(), "looked_at": sampled,
             "with_row_counts": rows, "with_column_statistics": columns, "stale": stale,
             "buckets": table.buckets, "unregistered": table.unregistered,
+            "delete_files": table.storage.snapshot_figure("total-delete-files"), "snapshots": table.storage.number("snapshot-count"),
         })
     });
     let findings = findings.iter().map(|finding| super::json::finding(finding, case)).collect_vec();

@@ -10,7 +10,7 @@ use super::{Checked, WIDTH, paragraph};
 use crate::catalog::{ColumnStats, Table};
 use crate::evidence::Case;
 use crate::evidence::run::Run;
-use crate::evidence::session::Session;
+use crate::evidence::session::{KeptProof, Session};
 use crate::plan::estimate::{Misestimate, first_misestimates};
 use crate::plan::{Kind, Plan, Vertex, outline};
 use crate::rewrite::Fix;
@@ -62,11 +62,10 @@ fn query(
         out +=
             &format!("  top {} of {}: {}; on {}\n", keys.key, keys.table, listed(&values, 3), keys.coverage.describe());
     }
-    let gaps = case
-        .all_gaps()
-        .into_iter()
-        .filter(|gap| !gap.starts_with("line ") || told.insert((checked.source.clone(), gap.clone())));
-    out.extend(gaps.map(|gap| paragraph(&format!("Not known: {gap}"), "  ", WIDTH)));
+    let is_of_all = |remark: &str| remark.starts_with("Not known: line ") || remark.starts_with("Planning ");
+    let remarks =
+        case.remarks().into_iter().filter(|own| !is_of_all(own) || told.insert((checked.source.clone(), own.clone())));
+    out.extend(remarks.map(|remark| paragraph(&remark, "  ", WIDTH)));
     let is_shared = |found: &Finding| {
         causes.iter().any(|cause| cause.rule == found.rule && Some(&cause.table) == found.table.as_ref())
     };
@@ -85,7 +84,15 @@ pub fn findings(findings: &[Finding], case: &Case, width: usize) -> String {
             .join("");
         format!("\n{:4}  {} [{}{line}]\n{body}", found.severity.label(), found.message, found.rule)
     };
-    if findings.is_empty() { "  No findings.\n".to_owned() } else { findings.iter().map(one).join("") }
+    if findings.is_empty() { format!("  {}\n", nothing_found(case)) } else { findings.iter().map(one).join("") }
+}
+
+pub fn nothing_found(case: &Case) -> &'static str {
+    if case.plan.cut_off {
+        "The part that could be read shows nothing, and the rest is unchecked."
+    } else {
+        "No findings."
+    }
 }
 
 /// What a saved plan can't tell.
@@ -147,12 +154,16 @@ pub fn revision_figures(session: &Session, index: usize) -> String {
     let partitions = case.reads.values().map(|read| read.len() as u64).sum::<u64>();
     let shuffles = case.plan.operators.iter().filter(|join| case.plan.is_shuffle_join(join)).count() as u64;
     let proof = session.proofs.iter().rfind(|kept| kept.after == index).map(|kept| &kept.proof);
+    let is_its_base = |kept: &&KeptProof| {
+        kept.before == index && session.revisions[index].generation == session.revisions[kept.after].generation
+    };
     let figures = [
         (partitions > 0).then(|| counted(partitions, "partition")),
         case.bytes_read().filter(|_| !case.reads.is_empty()).map(bytes),
         (shuffles > 0).then(|| counted(shuffles, "shuffle join")),
         proof
             .and_then(|proof| Some(proof.timing.seconds()?.1))
+            .or(session.proofs.iter().rev().filter(is_its_base).find_map(|kept| Some(kept.proof.timing.seconds()?.0)))
             .or(case.run.as_ref().map(|run| run.seconds))
             .map(seconds),
         proof.map(|proof| proof.verdict.name().to_owned()),
@@ -207,6 +218,11 @@ pub fn run_summary(run: &Run) -> Vec<String> {
     let rows = run.result_rows().map(|rows| format!(", {}", counted(rows, "row"))).unwrap_or_default();
     let read = run.bytes_read().map(|read| format!(", {} read", bytes(read))).unwrap_or_default();
     let mut lines = vec![format!("Measured by {}: {}{rows}{read}", run.method.describe(), seconds(run.seconds))];
+    let llap = [
+        run.cache_hit_rate().map(|rate| format!("{} of the bytes came from its cache", percent(rate))),
+        run.queued_seconds().map(|queued| format!("tasks were queued for {} in all", seconds(queued))),
+    ];
+    lines.extend(llap.iter().any(Option::is_some).then(|| format!("LLAP: {}", llap.iter().flatten().join(", and "))));
     lines.extend(run.missing_rows().map(str::to_owned));
     lines.extend((run.failed_attempts > 0).then(|| {
         let failed = counted(run.failed_attempts as u64, "attempt");
@@ -229,12 +245,15 @@ pub fn run_summary(run: &Run) -> Vec<String> {
 pub fn tree_rows(plan: &Plan) -> Vec<[String; 5]> {
     let (labels, firsts) = (outline::labels(plan), first_misestimates(plan));
     let row = |line: outline::Line| {
-        let operator = &plan.operators[line.operator];
-        let [estimated, actual] =
-            [operator.estimated_rows, operator.actual_rows].map(|rows| rows.map_or("-".to_owned(), compact));
-        let error = Misestimate::of(operator).map(Misestimate::describe).unwrap_or_default();
-        let first = if firsts.contains(&line.operator) { " (first)" } else { "" };
-        let label = format!("{}{}{}", line.rails, if line.repeated { "↑ " } else { "" }, labels[line.operator]);
+        let rows = [line.rows(plan, |own| own.estimated_rows), line.rows(plan, |own| own.actual_rows)];
+        let [estimated, actual] = rows.map(|rows| rows.map_or("-".to_owned(), compact));
+        let error = line
+            .own()
+            .and_then(|own| Misestimate::of(&plan.operators[own]))
+            .map(Misestimate::describe)
+            .unwrap_or_default();
+        let first = if line.own().is_some_and(|own| firsts.contains(&own)) { " (first)" } else { "" };
+        let label = format!("{}{}{}", line.rails, if line.repeated { "↑ " } else { "" }, line.label(&labels));
         [line.vertex.unwrap_or_default(), label, estimated, actual, error + first]
     };
     outline::lines(plan, true, &BTreeSet::new()).into_iter().map(row).collect()
@@ -271,8 +290,41 @@ pub fn changes(fix: &Fix, case: &Case, context_lines: usize) -> Vec<String> {
     let Some(script) = fix.script() else {
         return fix.statements().iter().map(|statement| format!("{statement};")).collect();
     };
-    let diff = TextDiff::from_lines(&case.script, script);
-    let hunks = diff.grouped_ops(context_lines);
-    let changes = hunks.iter().flatten().flat_map(|operation| diff.iter_changes(operation));
-    changes.map(|change| format!("{} {}", change.tag(), change.value().trim_end())).collect()
+    diff(&case.script, script, context_lines)
+}
+
+/// With any context, `…` stands for the lines between two hunks.
+pub fn diff(old: &str, new: &str, context_lines: usize) -> Vec<String> {
+    // A line that only gains its line break has not changed.
+    let [old, new] = [old, new].map(|text| text.trim_end().lines().map(|line| format!("{line}\n")).join(""));
+    let diff = TextDiff::from_lines(&old, &new);
+    let hunk = |operations: &Vec<similar::DiffOp>| {
+        let changes = operations.iter().flat_map(|operation| diff.iter_changes(operation));
+        changes.map(|change| format!("{} {}", change.tag(), change.value().trim_end())).collect_vec()
+    };
+    let gap = Vec::from_iter((context_lines > 0).then(|| "  …".to_owned()));
+    diff.grouped_ops(context_lines).iter().map(hunk).collect_vec().join(gap.as_slice())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_on_llap_tells_its_cache_and_its_queue() {
+        let log = [
+            "org.apache.hadoop.hive.llap.counters.LlapIOCounters:",
+            "   CACHE_HIT_BYTES: 300",
+            "   CACHE_MISS_BYTES: 100",
+            "   METADATA_CACHE_HIT: 9",
+            "org.apache.hadoop.hive.llap.counters.LlapWmCounters:",
+            "   GUARANTEED_QUEUED_NS: 0",
+            "   SPECULATIVE_QUEUED_NS: 2500000000",
+        ];
+        let run = Run::from_log(Plan::default(), &log.map(|line| format!("INFO  : {line}")), 3.0);
+        assert_eq!(
+            run_summary(&run)[1],
+            "LLAP: 75.0% of the bytes came from its cache, and tasks were queued for 2.5 s in all"
+        );
+    }
 }

@@ -1,11 +1,11 @@
 //! Many queries at once: their ranking, and the causes that they share.
 
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::Checked;
 use crate::rewrite::Safety;
-use crate::rules::{Finding, Severity};
+use crate::rules::{Finding, Severity, merged};
 use crate::text;
 
 #[derive(Serialize)]
@@ -79,22 +79,6 @@ pub fn causes(checked: &[Checked]) -> Vec<Cause> {
         .collect()
 }
 
-/// One ANALYZE for each target, with all the columns wanted of it. One of the whole table takes in those of single partitions.
-fn merged<'a>(statements: impl Iterator<Item = &'a String>) -> Vec<String> {
-    let (by_column, others): (Vec<_>, Vec<_>) =
-        statements.partition_map(|statement| match statement.rsplit_once(" FOR COLUMNS ") {
-            Some(parts) => Either::Left(parts),
-            None => Either::Right(statement.clone()),
-        });
-    let whole = by_column.iter().map(|(head, _)| *head).find(|head| !head.contains('='));
-    let target = |head| whole.unwrap_or(head);
-    let statement = |head: &str| {
-        let wanted = by_column.iter().filter(|(other, _)| target(other) == head);
-        format!("{head} FOR COLUMNS {}", wanted.flat_map(|(_, columns)| columns.split(", ")).unique().join(", "))
-    };
-    others.into_iter().unique().chain(by_column.iter().map(|(head, _)| target(head)).unique().map(statement)).collect()
-}
-
 pub fn summary(checked: &[Checked], causes: &[Cause]) -> String {
     let row = |own: &Checked| {
         let worst = own.analysis.findings.first().map_or("", |finding| finding.severity.label());
@@ -126,17 +110,4 @@ pub fn summary(checked: &[Checked], causes: &[Cause]) -> String {
         "By bytes read and shuffled\n{}{shared}",
         checked.iter().sorted_by_key(|own| std::cmp::Reverse(own.cost())).map(row).join("")
     )
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn an_analyze_of_all_partitions_takes_in_the_others() {
-        let analyze = |spec: &str, columns: &str| {
-            format!("ANALYZE TABLE d.t PARTITION ({spec}) COMPUTE STATISTICS FOR COLUMNS {columns}")
-        };
-        let all = [analyze("p='1'", "a"), analyze("p='2'", "b"), analyze("p", "a, c")];
-        assert_eq!(super::merged(all[..2].iter()), all[..2]);
-        assert_eq!(super::merged(all.iter()), [analyze("p", "a, b, c")]);
-    }
 }

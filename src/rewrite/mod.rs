@@ -27,6 +27,7 @@ pub mod drop_distinct;
 pub mod early_outer_join;
 pub mod exists_by_extremes;
 pub mod filter_into_on;
+pub mod hidden_partition;
 pub mod join_on_values;
 pub mod late_aggregation;
 pub mod late_filter;

@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
     summary: "A transactional table has piled up deltas that compaction should have merged.",
     why: "Every read opens each delta and merges it with the others, so the table gets slower with each write.",
     seen: "The table, or a sampled partition, has more delta folders past its newest base than \
-        `hive.compactor.delta.num.threshold`. Where the server refuses `dfs`, they are estimated from the number of files. \
+        `hive.compactor.delta.num.threshold`. Where the server refuses `dfs`, many small files only suggest them, and it is `low`. \
         SHOW COMPACTIONS tells whether the last attempt failed.",
     safe: "Maintenance: a major compaction rewrites the data in the background, and readers are not disturbed.",
     check,
@@ -30,10 +30,9 @@ fn check(context: &Context) -> Findings {
 fn finding(context: &Context, read: &Read) -> Option<Finding> {
     let (table, settings) = (read.table, &context.case.settings);
     let threshold = settings.number(COMPACTION_THRESHOLD).unwrap_or(DEFAULT_THRESHOLD);
-    let behind = read
-        .sampled()
-        .into_iter()
-        .filter_map(|(name, storage)| Some((name, table.deltas(storage).filter(|&deltas| deltas > threshold)?)));
+    let behind = read.sampled().into_iter().filter_map(|(name, storage)| {
+        Some((name, table.possible_deltas(storage).filter(|&deltas| deltas > threshold)?))
+    });
     let (partitions, deltas): (Vec<_>, Vec<_>) = behind.unzip();
     let (most, cost) = (
         *deltas.iter().max()?,
@@ -48,15 +47,23 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
         None if table.storage.parameters.iter().any(|(name, value)| name.eq_ignore_ascii_case("no_auto_compaction") && value == "true") => "The table has automatic compaction switched off.".to_owned(),
         None => "Automatic compaction is behind, or does not run: see metastore.compactor.initiator.on and the worker threads.".to_owned(),
     };
-    let severity =
-        if most >= threshold.saturating_mul(10) || failed.is_some() { Severity::High } else { Severity::Medium };
+    let is_counted = read.sampled().iter().any(|(_, storage)| table.deltas(storage) == Some(most));
     let place = if table.is_partitioned() { " in one partition" } else { "" };
-    let finding = context.about(
-        &table.name,
-        severity,
-        cost,
-        format!("{}: {}{place} await compaction", table.name, text::counted(most, "delta")),
-    );
+    let (severity, message) = match () {
+        _ if !is_counted => {
+            let files = read.sampled().iter().filter_map(|(_, storage)| storage.files()).max()?;
+            let severity = if failed.is_some() { Severity::Medium } else { Severity::Low };
+            (severity, format!("{}{place} may be deltas that await compaction", text::counted(files, "small file")))
+        }
+        _ => {
+            let is_grave = most >= threshold.saturating_mul(10) || failed.is_some();
+            let severity = if is_grave { Severity::High } else { Severity::Medium };
+            (severity, format!("{}{place} await compaction", text::counted(most, "delta")))
+        }
+    };
+    let unlisted = "Its folders could not be listed, so they may also be the files of one write.".to_owned();
+    let cause = if is_counted || failed.is_some() { cause } else { unlisted };
+    let finding = context.about(&table.name, severity, cost, format!("{}: {message}", table.name));
     context
         .matters(cost)
         .then(|| finding.detail(cause).fix(compact(table, &partitions)).load_job(allow_compaction(table)))

@@ -73,7 +73,8 @@ fn finding(context: &Context, input: usize) -> Option<Finding> {
     };
     let analyze = reads().next().filter(|_| surprises).map(|read| context.analyze(&read, |_| false));
     let title = "Lower the map join limit below this side's estimate";
-    let lower = settings::set(context, title, &[(MAP_JOIN_BYTES.0, &(estimate / 2).to_string())]);
+    // Hive holds the limit against a size of its own, which can be well under the one that it prints.
+    let lower = settings::set(context, title, &[(MAP_JOIN_BYTES.0, &(estimate / 10).to_string())]);
     let detail =
         format!("Hive expected {}, and its limit is {}.", text::bytes(estimate), text::bytes(threshold(context)));
     Some(finding.detail(detail).fix(analyze).fix(context.offer(lower.manual())))

@@ -56,7 +56,7 @@ fn finding(context: &Context, index: usize, label: &str) -> Option<Finding> {
         ),
     };
     let (estimated, actual) = (text::compact(operator.estimated_rows?), text::compact(operator.actual_rows?));
-    let message = format!("estimate {} ({estimated} for {actual} rows) at {}", error.describe(), text::clip(label, 60));
+    let message = format!("estimate {} ({estimated} for {actual} rows) at {label}", error.describe());
     let effect = if misled {
         "The true size would have changed a join's strategy."
     } else {

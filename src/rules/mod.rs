@@ -14,6 +14,8 @@ mod finding;
 mod global_order_by;
 mod group_skew;
 mod harmful_setting;
+mod iceberg_pruning;
+mod iceberg_upkeep;
 mod join_fanout;
 mod join_skew;
 mod join_type_mismatch;
@@ -29,6 +31,7 @@ mod partition_filter_derived;
 mod partition_filter_missing;
 mod partition_filter_unprunable;
 mod partition_pruning_runtime;
+mod plan_alone;
 mod pruning;
 mod query_failed;
 mod row_format;
@@ -52,6 +55,7 @@ pub use context::Context;
 pub use finding::{Finding, Findings};
 use itertools::Itertools;
 pub use step::merge_settings;
+pub use upkeep::merged;
 
 use crate::evidence::Case;
 pub use crate::evidence::Severity;
@@ -62,6 +66,9 @@ use crate::rewrite::{self, Assumption, Fix, Page, Reason, Subject};
 use crate::syntax::token::{Kind, tokens};
 
 pub const QUERY_FAILED: &str = query_failed::RULE.name;
+/// The rules whose cause another partitioning or order of the table would remove for every query.
+pub const OF_LAYOUT: [&str; 3] =
+    [partition_filter_derived::RULE.name, over_partitioned::RULE.name, no_row_skipping::RULE.name];
 pub const DEFAULT_MIN_BYTES: u64 = 8 << 20;
 
 #[derive(Clone)]
@@ -102,6 +109,9 @@ const FROM_EVIDENCE: &[Rule] = &[
     small_files::RULE,
     dynamic_partition_fanout::RULE,
     acid_deltas::RULE,
+    iceberg_pruning::RULE,
+    iceberg_upkeep::DELETES,
+    iceberg_upkeep::SNAPSHOTS,
     row_format::RULE,
     no_row_skipping::RULE,
     shuffle_join_small_side::RULE,
@@ -152,6 +162,7 @@ fn analyse_within(context: &Context, options: &Options) -> Analysis {
     let enabled = RULES.iter().filter(|rule| !options.disabled.iter().chain(&ignored).any(|name| name == rule.name));
     let findings = enabled.flat_map(|rule| {
         let found = found_by_rewrite(context, rule.name).unwrap_or_else(|| (rule.check)(context));
+        let found = if found.0.is_empty() { plan_alone::check(context, rule.name) } else { found };
         found.0.into_iter().map(|finding| Finding { rule: rule.name, ..finding })
     });
     let findings = match &case.withheld {

@@ -19,7 +19,7 @@ pub const RULE: Rule = Rule {
 };
 
 /// ORC skips in groups of 10,000 rows.
-const FEWEST_ROWS: u64 = 30_000;
+pub(super) const FEWEST_ROWS: u64 = 30_000;
 
 fn check(context: &Context) -> Findings {
     context

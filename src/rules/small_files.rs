@@ -1,5 +1,5 @@
 use super::upkeep::{MERGE_SETTINGS, allow_compaction, merge_files};
-use super::{Context, Finding, Findings, Rule, Severity};
+use super::{Context, Finding, Findings, Rule, Severity, iceberg_upkeep};
 use crate::catalog::{MANY_FILES, Storage};
 use crate::evidence::Read;
 use crate::text;
@@ -8,14 +8,15 @@ pub const RULE: Rule = Rule {
     name: "small-files",
     summary: "A table or partition is spread over many small files.",
     why: "Each file is listed, opened and has its footer read. Past a hundred small ones, that takes longer than reading their rows.",
-    seen: "A listing shows over 100 files averaging under 16 MB, in the table or in a sampled partition that the query reads.",
-    safe: "Maintenance. A transactional table is compacted, and from Hive 3 on a managed ORC or RCFile table is concatenated. \
+    seen: "A listing shows over 100 files averaging under 16 MB, in the table or in a sampled partition that the query reads. \
+        Of an Iceberg table, its snapshot's summary shows that.",
+    safe: "Maintenance. A transactional or Iceberg table is compacted, and from Hive 3 on a managed ORC or RCFile table is concatenated. \
         Any other is copied to a new folder, checked and then pointed there, and its old files stay. Storage that Hive is not \
         known to rewrite without loss, such as files with a header or those of Hudi or Spark, gets advice only.",
     check,
 };
 
-const SMALL_FILE_BYTES: u64 = 16 << 20;
+pub(super) const SMALL_FILE_BYTES: u64 = 16 << 20;
 /// About what could be read in the time that it takes to open a file.
 pub(super) const FILE_COST: u64 = 1 << 20;
 
@@ -25,13 +26,16 @@ fn check(context: &Context) -> Findings {
         .table_reads()
         .filter(|read| read.table.is_native() && !read.table.is_manifest())
         .filter_map(|read| finding(context, &read))
+        .chain(iceberg_upkeep::tables(context).filter_map(|table| iceberg_upkeep::small_files(context, table)))
         .collect()
 }
 
 fn finding(context: &Context, read: &Read) -> Option<Finding> {
     let table = read.table;
     let scattered = |storage: &Storage| {
-        let (files, bytes) = (storage.files()?, storage.bytes()?);
+        // Where the listing may count hidden files, the metastore's figures are the ones to go by.
+        let believed = storage.number("numFiles").zip(storage.number("totalSize")).filter(|_| storage.disk_is_doubtful);
+        let (files, bytes) = believed.or(storage.files().zip(storage.bytes()))?;
         (files > MANY_FILES.max(table.buckets.unwrap_or(0)) && bytes / files < SMALL_FILE_BYTES)
             .then_some((files, bytes))
     };

@@ -7,6 +7,7 @@ pub const RULE: Rule = Rule {
     summary: "The files on disk disagree with statistics that Hive still trusts.",
     why: "Hive knows nothing of files that Spark, distcp or a script put there. It plans for the old size, and may broadcast a table that no longer fits.",
     seen: "A listing of the table, or of a sampled partition, differs by over 5% from the metastore's `totalSize`. \
+        Hidden files don't count; where `dfs` can't tell them apart, it is `low`. \
         Transactional tables are left out, since they keep old files until they are cleaned.",
     safe: "Maintenance: ANALYZE reads the named partitions and writes only to the metastore.",
     check,
@@ -32,6 +33,11 @@ fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
     };
     let message =
         format!("{name}: statistics describe {}, but {} is on disk", text::bytes(believed), text::bytes(found));
+    if found > believed && read.sampled().iter().any(|(own, storage)| *own == partition && storage.disk_is_doubtful) {
+        let detail = "The rest may be hidden files, such as those of a killed job, which no query reads. That could not be checked.";
+        let fix = context.analyze(read, |storage| storage.disagreement().is_none());
+        return Some(context.about(name, Severity::Low, 0, message).detail(detail).fix(fix));
+    }
     let place = partition.map(|partition| format!("Seen in {partition}. ")).unwrap_or_default();
     let finding = context.about(name, severity, believed.abs_diff(found), message);
     let finding = finding.detail(format!(

@@ -52,9 +52,11 @@ fn finding(context: &Context) -> Option<Finding> {
     let message = format!("{} is shuffled to {}", text::bytes(bytes), text::counted(count, "reducer"));
     let line = rewrite::settings::line_of(context, key);
     let severity = if starved || (count == 1 && line.is_some()) { Severity::Medium } else { Severity::Low };
+    // The default whitelist has only the older name.
+    let spelled = if key == REDUCERS.0 { REDUCE_TASKS.0 } else { key };
     let change = match line {
         Some(line) => rewrite::settings::change(context, line, key, &default),
-        None => rewrite::settings::set(context, format!("Set {key}={default}"), &[(key, &default)]),
+        None => rewrite::settings::set(context, format!("Set {spelled}={default}"), &[(spelled, &default)]),
     };
     let finding = Finding::new(severity, bytes, message).on(index).at(line.map(|line| line.span));
     Some(

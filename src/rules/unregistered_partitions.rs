@@ -8,7 +8,7 @@ pub const RULE: Rule = Rule {
     name: "unregistered-partitions",
     summary: "The table has partition folders that the metastore does not know.",
     why: "Hive reads only registered partitions, so their rows are silently missing from every answer.",
-    seen: "`dfs -ls` shows folders named like partitions that SHOW PARTITIONS lacks. Past 2,000 partitions only the first \
+    seen: "`dfs -ls` shows folders named like partitions that SHOW PARTITIONS lacks. Past 2,000 partitions, or 30 on an object store, only the first \
         level is listed. Where the server refuses `dfs`, this can't be seen.",
     safe: "Maintenance: MSCK REPAIR adds them, and drops nothing. Queries then see more rows, so make sure that the loads are \
         complete. Dropping a partition of an external table leaves its folder, so folders older than every registered partition \

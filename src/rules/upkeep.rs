@@ -1,6 +1,6 @@
 //! Statements against a table, as its type allows.
 
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 
 use super::{Context, Fix, swap};
 use crate::catalog::{Column, Format, Storage, Table, partition};
@@ -116,4 +116,33 @@ pub fn rewrite(title: String, opening: Vec<String>, swap: Result<Vec<String>, &s
 
 pub fn allow_compaction(table: &Table) -> String {
     format!("ALTER TABLE {} SET TBLPROPERTIES ('no_auto_compaction'='false');", target(table, None))
+}
+
+/// One ANALYZE for each target, with all the columns wanted of it. One of the whole table takes in those of single partitions.
+pub fn merged<'a>(statements: impl Iterator<Item = &'a String>) -> Vec<String> {
+    let (by_column, others): (Vec<_>, Vec<_>) =
+        statements.partition_map(|statement| match statement.rsplit_once(" FOR COLUMNS ") {
+            Some(parts) => Either::Left(parts),
+            None => Either::Right(statement.clone()),
+        });
+    let whole = by_column.iter().map(|(head, _)| *head).find(|head| !head.contains('='));
+    let target = |head| whole.unwrap_or(head);
+    let statement = |head: &str| {
+        let wanted = by_column.iter().filter(|(other, _)| target(other) == head);
+        format!("{head} FOR COLUMNS {}", wanted.flat_map(|(_, columns)| columns.split(", ")).unique().join(", "))
+    };
+    others.into_iter().unique().chain(by_column.iter().map(|(head, _)| target(head)).unique().map(statement)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_analyze_of_all_partitions_takes_in_the_others() {
+        let analyze = |spec: &str, columns: &str| {
+            format!("ANALYZE TABLE d.t PARTITION ({spec}) COMPUTE STATISTICS FOR COLUMNS {columns}")
+        };
+        let all = [analyze("p='1'", "a"), analyze("p='2'", "b"), analyze("p", "a, c")];
+        assert_eq!(super::merged(all[..2].iter()), all[..2]);
+        assert_eq!(super::merged(all.iter()), [analyze("p", "a, b, c")]);
+    }
 }

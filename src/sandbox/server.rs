@@ -112,9 +112,10 @@ impl Jvm<'_> {
         Ok("Loopback")
     }
 
-    /// With Hive's classes.
+    /// With Hive's classes, and then the jars that the user has put into the sandbox's `lib`.
     fn command(&self, output_name: &str) -> Result<Command> {
-        self.bare_command(output_name, &[vec![self.home.join("conf")], self.jars.class_path()?].concat())
+        let class_path = [vec![self.home.join("conf")], self.jars.class_path()?, vec![self.home.join("lib/*")]];
+        self.bare_command(output_name, &class_path.concat())
     }
 
     pub fn bare_command(&self, output_name: &str, class_path: &[PathBuf]) -> Result<Command> {

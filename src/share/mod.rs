@@ -33,6 +33,10 @@ impl Export {
 
     pub fn save_report(self, path: &Path, session: &Session, options: &rules::Options, style: Style) -> Result<()> {
         let session = self.prepare(session, options);
-        files::write_export(path, &document::render(&Checked::heads(&session, options), &session, style), self.share)
+        files::write_export(
+            path,
+            &document::render(&Checked::heads(&session, options), &session, options, style),
+            self.share,
+        )
     }
 }

@@ -76,6 +76,8 @@ pub fn session(session: &Session, options: &rules::Options) -> Session {
     for revision in &mut session.revisions {
         revision.case = Arc::new(case(&revision.case, options));
         revision.label = if revision.by_fix { "a fix".to_owned() } else { revision.label.clone() };
+        revision.assumes =
+            revision.assumes.as_ref().map(|_| "The rows stay the same only under a condition on the data.".to_owned());
     }
     session.notes.iter_mut().for_each(|note| note.text = REDACTED.to_owned());
     for kept in &mut session.proofs {
@@ -234,6 +236,8 @@ fn table(table: &Table, rename: &mut impl FnMut(&String) -> String) -> Table {
         disk: storage.disk,
         contents: storage.contents,
         follows_table: storage.follows_table,
+        disk_is_doubtful: storage.disk_is_doubtful,
+        is_never_marked: storage.is_never_marked,
     };
     let mut table = Table {
         storage: storage(&table.storage),

@@ -7,12 +7,15 @@ use anyhow::{Context, Result};
 use crossterm::event::{Event, KeyEvent, KeyEventKind};
 use tokio::sync::mpsc::UnboundedSender;
 
+use super::dictionary::Dictionary;
 use super::following::Following;
 use super::keys::{self, Scope};
-use super::lanes::{Lanes, Reply};
+use super::lanes::{LaneId, Lanes, Reply};
 use super::page::{Overlay, Page};
-use super::panes::{FindingsPane, PANES, Pane, PlanPane, QueryPane, Scrolls};
+use super::panes::catalog::CatalogPane;
+use super::panes::{FindingsPane, Layout, PANES, Pane, PlanPane, QueryPane, Scrolls};
 use super::planning::Planning;
+use super::querying::Results;
 use super::searching::Searching;
 use super::storing::Storing;
 use super::theme::{Role, Theme};
@@ -42,7 +45,13 @@ pub struct App {
     pub query: QueryPane,
     pub findings: FindingsPane,
     pub tree: PlanPane,
+    pub results: Results,
+    pub catalog: CatalogPane,
+    pub dictionary: Dictionary,
     pub scrolls: Scrolls,
+    pub layout: Layout,
+    /// The `staleness` that the frame being drawn shows.
+    pub stale: Option<String>,
     pub focus: Pane,
     pub overlay: Overlay,
     pub lanes: Lanes,
@@ -66,7 +75,12 @@ impl App {
             session: start.session,
             base: None,
             tree: PlanPane::default(),
+            results: Results::default(),
+            catalog: CatalogPane::default(),
+            dictionary: Dictionary::default(),
             scrolls: Scrolls::default(),
+            layout: Layout::with_side(if empty { Pane::Catalog } else { Pane::Findings }),
+            stale: None,
             focus: if empty { Pane::Query } else { Pane::Findings },
             overlay: Overlay { message: start.notice.map(|notice| (notice, Role::Medium)), ..Overlay::default() },
             lanes,
@@ -111,6 +125,7 @@ impl App {
                 self.attempt(|app| app.key(key));
             }
             Event::Paste(text) => self.attempt(|app| app.paste(&crate::text::unix_line_ends(&text))),
+            Event::Mouse(event) => self.attempt(|app| app.mouse(event)),
             _ => {}
         }
     }
@@ -119,9 +134,10 @@ impl App {
         if let Some(binding) = keys::find(&self.scopes(), key) {
             return (binding.run)(self);
         }
-        let typing = self.is_typing();
+        let (typing, filtering) = (self.is_typing(), self.scopes().contains(&Scope::Filter));
         match &mut self.overlay.prompt {
-            Some(prompt) => _ = prompt.input.input(key),
+            Some(prompt) => (_, prompt.choices) = (prompt.input.input(key), Vec::new()),
+            None if filtering => self.type_filter(key)?,
             None if typing => self.type_key(key)?,
             None => {}
         }
@@ -135,18 +151,31 @@ impl App {
     /// The parts of the key table that apply now, in the order in which they get a key.
     pub fn scopes(&self) -> Vec<Scope> {
         let own = match (&self.overlay.prompt, &self.overlay.page, self.focus) {
-            (Some(_), ..) => vec![Scope::Prompt],
+            (Some(prompt), ..) if prompt.is_a_path => return vec![Scope::Prompt, Scope::Path],
+            (Some(_), ..) => return vec![Scope::Prompt],
             (_, Some(page), _) => [page.scopes.as_slice(), &[Scope::Page, Scope::Moving]].concat(),
-            (.., Pane::Query) if self.query.suggestions.is_some() => vec![Scope::Completion, Scope::Editor],
+            (.., Pane::Query) if self.query.shown_suggestions().is_some() => vec![Scope::Completion, Scope::Editor],
+            // Ctrl+C copies a selection, whatever runs.
+            (.., Pane::Query) if self.query.editor.selection().is_some() => {
+                return vec![Scope::Selection, Scope::Editor, Scope::Anywhere];
+            }
             (.., Pane::Query) => vec![Scope::Editor],
+            (.., Pane::Catalog) if self.catalog.is_filtering => vec![Scope::Filter],
+            (.., Pane::Catalog) => vec![Scope::Catalog, Scope::Panes, Scope::Moving],
+            (.., Pane::Rows) => vec![Scope::Grid, Scope::Panes, Scope::Moving],
             (.., Pane::Plan) => vec![Scope::Plan, Scope::Panes, Scope::Moving],
             _ => vec![Scope::Panes, Scope::Moving],
         };
-        self.lanes.is_busy().then_some(Scope::Busy).into_iter().chain(own).chain([Scope::Anywhere]).collect()
+        let viewing = (self.query.viewed.is_some() && self.overlay.page.is_none()).then_some(Scope::Viewing);
+        self.is_busy().then_some(Scope::Busy).into_iter().chain(viewing).chain(own).chain([Scope::Anywhere]).collect()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.lanes.task(LaneId::Metadata).or(self.lanes.task(LaneId::Runs)).is_some() || self.results.is_busy()
     }
 
     pub fn next_tick(&self) -> Option<Instant> {
-        let busy = self.lanes.is_busy().then(|| Instant::now() + BUSY_TICK);
+        let busy = self.is_busy().then(|| Instant::now() + BUSY_TICK);
         [
             busy,
             self.following.as_ref().map(|own| own.due),
@@ -160,7 +189,7 @@ impl App {
 
     /// Says whether the screen may have changed.
     pub fn tick(&mut self) -> bool {
-        let mut changed = self.lanes.is_busy();
+        let mut changed = self.is_busy();
         self.attempt(App::look_at_job);
         self.attempt(App::explain_stalls);
         if self.may_plan_now() && self.planning.due.take_if(|due| *due <= Instant::now()).is_some() {
@@ -190,7 +219,18 @@ impl App {
     pub fn refresh(&mut self) {
         let case = self.session.case().cloned().unwrap_or_default();
         self.findings.show(&case);
-        self.tree.show(case.best_plan());
+        self.tree.show(&case, &self.findings.analysis.findings);
+        let is_news = |table: &&crate::catalog::Table| {
+            !case.is_stand_in(&table.name)
+                && self.dictionary.tables.get(&table.name).is_none_or(|known| known.storage != table.storage)
+        };
+        case.tables
+            .values()
+            .filter(is_news)
+            .cloned()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|table| self.dictionary.know(table));
         self.storing.changed();
     }
 
@@ -202,17 +242,42 @@ impl App {
     }
 
     pub fn focus(&mut self, pane: Pane) -> Result<()> {
-        self.query.suggestions = None;
-        self.focus = pane;
-        if pane == Pane::Findings {
-            self.step(0)?;
+        let has_left_editor = self.focus == Pane::Query && pane != Pane::Query;
+        (self.focus, self.query.suggestions, self.catalog.is_filtering) = (pane, None, false);
+        // A look at the catalog or the rows is still part of writing the query.
+        if has_left_editor
+            && !matches!(pane, Pane::Catalog | Pane::Rows)
+            && std::mem::take(&mut self.query.is_being_typed)
+        {
+            self.planning.hurry();
         }
+        match pane {
+            Pane::Query => self.stop_viewing(),
+            Pane::Findings | Pane::Catalog => self.layout.side = pane,
+            Pane::Rows => self.layout.lower = pane,
+            _ => self.layout.lower = Pane::Plan,
+        }
+        match pane {
+            Pane::Findings if !has_left_editor => self.step(0),
+            Pane::Catalog => self.load_catalog(),
+            _ => Ok(()),
+        }
+    }
+
+    /// The key that goes to a pane from the editor also leads back.
+    pub fn toggle_rows(&mut self) -> Result<()> {
+        let is_there = self.overlay.page.take().is_none() && self.focus == Pane::Rows;
+        self.focus(if is_there { Pane::Query } else { Pane::Rows })
+    }
+
+    pub fn toggle_zoom(&mut self) -> Result<()> {
+        self.layout.is_zoomed ^= true;
         Ok(())
     }
 
     /// Tab would be taken by the editor, so it goes round the other panes.
-    pub fn cycle_focus(&mut self, steps: usize) -> Result<()> {
-        self.focus(PANES[1 + (self.focus as usize + steps - 1) % (PANES.len() - 1)])
+    pub fn cycle_focus(&mut self, steps: isize) -> Result<()> {
+        self.focus(PANES[1 + (self.focus as isize - 1 + steps).rem_euclid(PANES.len() as isize - 1) as usize])
     }
 
     pub fn step(&mut self, lines: isize) -> Result<()> {
@@ -235,6 +300,8 @@ impl App {
                 let operator = self.tree.operator();
                 self.findings.select(|finding| operator.is_some() && finding.operator == operator);
             }
+            Pane::Rows => self.results.grid.iter_mut().for_each(|grid| grid.step(lines, 0)),
+            Pane::Catalog => self.catalog.step(lines),
             pane => self.scrolls.of(pane).into_iter().for_each(|top| *top = top.saturating_add_signed(lines)),
         }
         Ok(())
@@ -242,15 +309,19 @@ impl App {
 
     pub fn cancel(&mut self) -> Result<()> {
         self.planning.due = None;
-        self.lanes.cancel();
+        let rows = self.results.is_busy().then_some(LaneId::Rows);
+        [LaneId::Metadata, LaneId::Runs, LaneId::Watch]
+            .into_iter()
+            .chain(rows)
+            .for_each(|lane| self.lanes.cancel_lane(lane));
         Ok(())
     }
 
     pub fn quit(&mut self) -> Result<()> {
         let unsaved = (self.query.editor.text() != self.storing.saved_text && !self.storing.is_following())
             .then_some("The script has changes that are not saved. Ctrl+S saves them.");
-        let running =
-            self.lanes.task(super::lanes::LaneId::Runs).map(|_| "A statement is running, and will be cancelled.");
+        let running = (self.lanes.task(LaneId::Runs).is_some() || self.results.is_busy())
+            .then_some("A statement is running, and will be cancelled.");
         let reasons: Vec<_> =
             unsaved.into_iter().chain(running).map(|reason| (reason.to_owned(), Role::Text)).collect();
         if reasons.is_empty() {

@@ -14,7 +14,6 @@ use crate::engine::is_fatal;
 use crate::evidence::Case;
 use crate::evidence::probe::{Coverage, SizedProbe};
 use crate::evidence::proof::Proof;
-use crate::evidence::session::KeptProof;
 use crate::proof::contrast;
 use crate::report;
 use crate::rewrite::{Fix, Safety};
@@ -39,7 +38,7 @@ impl App {
         if let Some(obstacle) = obstacle {
             return self.overlay.show(page(vec![(obstacle.to_owned(), Role::Medium)]));
         }
-        ensure!(self.is_planned(), "the edited text is not planned yet; F5 plans it");
+        self.ensure_planned()?;
         if fix.script().is_none() {
             self.runnable_case()?;
             let question =
@@ -140,7 +139,8 @@ impl App {
                 app.session.revisions[app.session.current].parent = Some(base);
                 if let Some(proof) = proof {
                     app.say(format!("Applied: {}. c compares, u undoes it.", proof.describe()));
-                    app.session.proofs.push(KeptProof { before: base, after: app.session.current, proof });
+                    app.session.keep_proof(base, app.session.current, proof);
+                    app.refresh();
                 }
                 Ok(())
             },
@@ -173,8 +173,11 @@ impl App {
         let changes =
             changed.take(2).map(|figure| format!("{} {} → {}", figure.name, figure.before, figure.after)).join("; ");
         let next = if fix.script().is_some() { "v proves it, u undoes it" } else { "c compares" };
-        self.say(format!("Applied: {}. {next}.", if changes.is_empty() { &fix.title } else { &changes }));
+        let held = fix.condition.as_ref().and_then(|condition| condition.held_on.as_ref());
+        let held = held.map(|coverage| format!(" Its condition holds on {}.", coverage.describe())).unwrap_or_default();
+        self.say(format!("Applied: {}.{held} {next}.", if changes.is_empty() { &fix.title } else { &changes }));
         self.adopt(&fix.title, true, after);
+        self.session.revisions[self.session.current].assumes = fix.condition.as_ref().map(|own| own.describe());
     }
 }
 
@@ -186,10 +189,13 @@ fn preview(finding: &Finding, index: usize, case: &Case) -> impl FnOnce(Lines) -
     let mut closing = [vec![(String::new(), Role::Text)], diff_lines(&fix, case)].concat();
     closing
         .extend(finding.load_job.iter().map(|job| (format!("\nFor the job that loads the table:\n{job}"), Role::Dim)));
-    move |question| {
+    move |mut question| {
+        // The statement of a probe is long, and would push the change off the screen.
+        let probe =
+            question.split_off(question.iter().position(|(line, _)| line.starts_with('\n')).unwrap_or(question.len()));
         let mut page = Page::prose(
             format!("Fix {} of {count}: {}", index + 1, fix.safety().name()),
-            [opening, question, closing].concat(),
+            [opening, question, closing, probe].concat(),
         );
         page.index = index;
         page.scopes.extend((count > 1).then_some(Scope::Fix));
@@ -204,7 +210,7 @@ pub fn diff_lines(fix: &Fix, case: &Case) -> Lines {
         Some('-') => Role::High,
         _ => Role::Text,
     };
-    report::text::changes(fix, case, 2)
+    report::text::changes(fix, case, 3)
         .into_iter()
         .map(|line| (role(&line), line))
         .map(|(role, line)| (line, role))

@@ -4,18 +4,32 @@ use anyhow::{Context, Result, bail, ensure};
 use itertools::Itertools;
 
 use super::app::App;
+use super::editor::Editor;
 use super::keys::Scope;
 use super::lanes::LaneId;
 use super::page::{Page, wrapped};
-use super::panes::Pane;
+use super::panes::{Pane, Viewed};
 use super::theme::Role;
+use super::{measuring, recent};
 use crate::engine::commands::Prove;
 use crate::engine::{Terms, proof_cost};
 use crate::evidence::proof::Verdict;
-use crate::evidence::session::{KeptProof, Note};
+use crate::evidence::session::{Note, Revision};
 use crate::proof::slice::Slice;
 use crate::proof::{contrast, obstacle};
 use crate::{report, text};
+
+/// The words that an edit put in, or else took out.
+fn edit_summary(old: &str, new: &str) -> Option<String> {
+    let [old, new] = [old, new].map(|text| text.split_whitespace().collect_vec());
+    let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(|(a, b)| a == b).count();
+    let words = [('+', &new), ('-', &old)]
+        .into_iter()
+        .map(|(sign, all)| (sign, &all[start..all.len() - end]))
+        .find(|(_, own)| !own.is_empty());
+    words.map(|(sign, own)| format!("{sign} {}", own.iter().take(30).join(" ")))
+}
 
 impl App {
     pub fn ask_note(&mut self) -> Result<()> {
@@ -45,25 +59,37 @@ impl App {
         let selected = self.selected_revision();
         let session = &self.session;
         let base = self.base_for(selected).ok();
-        let row = |index: usize| {
-            let mark = if index == session.current {
-                "now "
-            } else if Some(index) == base {
-                "base"
-            } else {
-                "    "
-            };
-            (
-                format!("{:>3} {mark} ", index + 1),
-                session.revisions[index].label.clone(),
-                report::text::revision_figures(session, index),
-            )
+        let row = |(index, revision): (usize, &Revision)| {
+            let mark = [(Some(session.current), "now"), (base, "base")]
+                .into_iter()
+                .find(|(own, _)| *own == Some(index))
+                .map_or("", |(_, mark)| mark);
+            let place = [revision.source.clone()]
+                .into_iter()
+                .chain(revision.case.line().map(|line| line.to_string()))
+                .join(":");
+            let edit = revision
+                .parent
+                .filter(|_| !revision.by_fix)
+                .and_then(|parent| edit_summary(&session.revisions[parent].case.script, &revision.case.script));
+            let label = [revision.label.clone()].into_iter().chain(edit).join(": ");
+            let number = format!(
+                "{:>3} {mark:4} {:>10} ",
+                session.number_of(index),
+                revision.made_at.map(recent::age).unwrap_or_default()
+            );
+            [number, place, label, report::text::revision_figures(session, index)]
         };
-        let rows = (0..session.revisions.len()).map(row).collect_vec();
+        let rows = session.revisions.iter().enumerate().map(row).collect_vec();
         let notes = session.notes.iter().map(|note| format!("\n{}", note.describe())).join("");
         let mut page = Page::new("Revisions", move |width| {
-            let line = |(number, label, figures): &(String, String, String)| {
-                (format!("{number}{} {figures}", text::pad(label, width * 3 / 10)), Role::Text)
+            let widest = |column: usize, most: usize| {
+                rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(most)
+            };
+            let (places, labels) = (widest(1, width / 4), widest(2, width * 2 / 5));
+            let line = |[number, place, label, figures]: &[String; 4]| {
+                let place = &place[place.ceil_char_boundary(place.len().saturating_sub(places))..];
+                (format!("{number}{}  {}  {figures}", text::pad(place, places), text::pad(label, labels)), Role::Text)
             };
             rows.iter().map(line).chain(wrapped(&notes, Role::Dim, width)).collect()
         });
@@ -91,12 +117,39 @@ impl App {
     pub fn mark_base(&mut self) -> Result<()> {
         let selected = self.selected_revision();
         self.base = Some(selected);
-        self.say(format!("Revision {} is the base: c and v now hold others against it.", selected + 1));
+        self.say(format!(
+            "Revision {} is the base: c and v now hold others against it.",
+            self.session.number_of(selected)
+        ));
         self.show_revisions()
     }
 
+    /// The editor keeps its text.
+    pub fn view_selected(&mut self) -> Result<()> {
+        let (selected, left) = (self.selected_revision(), self.session.current);
+        let case = self.session.revisions[selected].case.clone();
+        if case.script.is_empty() || case.script == self.query.editor.text() {
+            return self.return_to_selected();
+        }
+        self.session.current = selected;
+        let mut viewed = Editor::new(&case.script);
+        viewed.go_to(case.statement().map_or(0, |own| own.span.start));
+        self.query.viewed =
+            Some(Viewed { editor: viewed, left: self.query.viewed.take().map_or(left, |own| own.left) });
+        self.show_revision();
+        self.overlay.close_page()?;
+        self.focus(if self.focus == Pane::Query { Pane::Findings } else { self.focus })
+    }
+
+    pub fn stop_viewing(&mut self) {
+        if let Some(viewed) = self.query.viewed.take() {
+            self.session.current = viewed.left.min(self.session.revisions.len().saturating_sub(1));
+            self.show_revision();
+        }
+    }
+
     pub fn return_to_selected(&mut self) -> Result<()> {
-        self.session.current = self.selected_revision();
+        (self.session.current, self.query.viewed) = (self.selected_revision(), None);
         let case = self.case()?;
         if let Some(statement) = case.statement() {
             self.query.editor.replace(&case.script);
@@ -118,25 +171,30 @@ impl App {
     fn show_comparison(&mut self, before: usize, after: usize) -> Result<()> {
         let [old, new] = [before, after].map(|index| self.session.revisions[index].case.clone());
         let proof = self.session.proof_of(before, after).cloned();
-        self.overlay.show(Page::new(format!("Revision {} → revision {}", before + 1, after + 1), move |width| {
-            let mut lines = match &proof {
-                None => wrapped("Not proven: v runs both and checks their rows.", Role::Dim, width),
-                Some(proof) => {
-                    let role = match proof.verdict {
-                        Verdict::SameRows(_) if proof.counterexample().is_none() => Role::Good,
-                        Verdict::DifferentRows(_) => Role::High,
-                        _ => Role::Medium,
-                    };
-                    let verdict = [proof.describe_rows()].into_iter().chain(proof.describe_time()).join("\n");
-                    let details = proof.details().into_iter().flat_map(|line| wrapped(&line, Role::Text, width));
-                    wrapped(&verdict, role, width).into_iter().chain(details).collect()
-                }
-            };
-            lines.push((String::new(), Role::Text));
-            let contrasted = contrast::lines(&old, &new, proof.as_ref(), width).into_iter();
-            lines.extend(contrasted.map(|(line, differs)| (line, if differs { Role::Medium } else { Role::Text })));
-            lines
-        }))
+        let mut page = Page::new(
+            format!("Revision {} → revision {}", self.session.number_of(before), self.session.number_of(after)),
+            move |width| {
+                let mut lines = match &proof {
+                    None => wrapped("Not proven: v runs both and checks their rows.", Role::Dim, width),
+                    Some(proof) => {
+                        let role = match proof.verdict {
+                            Verdict::SameRows(_) if proof.counterexample().is_none() => Role::Good,
+                            Verdict::DifferentRows(_) => Role::High,
+                            _ => Role::Medium,
+                        };
+                        let verdict = [proof.describe_rows()].into_iter().chain(proof.describe_time()).join("\n");
+                        let details = proof.details().into_iter().flat_map(|line| wrapped(&line, Role::Text, width));
+                        wrapped(&verdict, role, width).into_iter().chain(details).collect()
+                    }
+                };
+                lines.push((String::new(), Role::Text));
+                let contrasted = contrast::lines(&old, &new, proof.as_ref(), width).into_iter();
+                lines.extend(contrasted.map(|(line, differs)| (line, if differs { Role::Medium } else { Role::Text })));
+                lines
+            },
+        );
+        page.scopes.push(Scope::Compared);
+        self.overlay.show(page)
     }
 
     pub fn offer_proof(&mut self) -> Result<()> {
@@ -163,13 +221,23 @@ impl App {
                     .map(|line| format!("  {line}")),
             );
         }
-        let title = format!("Prove revision {} against revision {}?", after + 1, before + 1);
-        let page = Page::prose(title, lines.into_iter().map(|line| (line, Role::Text)).collect());
+        let title = self.proof_question(before, after);
+        let mut lines = lines.into_iter().map(|line| (line, Role::Text)).collect_vec();
+        lines.extend(
+            measuring::statement_of("The change runs as", &new)
+                .into_iter()
+                .chain(measuring::statement_of("The original runs as", &old)),
+        );
+        let page = Page::prose(title, lines);
         let page = page.on_yes(Scope::Confirm, move |app| app.prove(before, after, None, false));
         self.overlay.show(match slice {
             Some(slice) => page.or_else(Scope::Slice, move |app| app.prove(before, after, Some(slice), false)),
             None => page,
         })
+    }
+
+    fn proof_question(&self, before: usize, after: usize) -> String {
+        format!("Prove revision {} against revision {}?", self.session.number_of(after), self.session.number_of(before))
     }
 
     fn offer_script_proof(&mut self, before: usize, after: usize) -> Result<()> {
@@ -178,7 +246,7 @@ impl App {
         let may_write = self.lanes.target.as_ref().is_some_and(|target| !target.read_only);
         let timed = may_write.then(|| format!("\nt also times both. {}", super::pipeline::TEMPORARY));
         let lines = [opening.to_owned()].into_iter().chain(timed).map(|line| (line, Role::Text)).collect();
-        let page = Page::prose(format!("Prove revision {} against revision {}?", after + 1, before + 1), lines);
+        let page = Page::prose(self.proof_question(before, after), lines);
         let page = page.on_yes(Scope::Confirm, move |app| app.prove(before, after, None, false));
         self.overlay.show(if may_write {
             page.or_else(Scope::Temporary, move |app| app.prove(before, after, None, true))
@@ -196,8 +264,8 @@ impl App {
             move |app, proof| {
                 let proof = proof?;
                 app.say(proof.describe());
-                app.session.proofs.push(KeptProof { before, after, proof });
-                app.storing.changed();
+                app.session.keep_proof(before, after, proof);
+                app.refresh();
                 if app.is_typing() || app.overlay.page.is_some() { Ok(()) } else { app.show_comparison(before, after) }
             },
         )

@@ -21,6 +21,8 @@ pub enum LaneId {
     Runs,
     /// Looks at why the others have stopped.
     Watch,
+    /// The user's own statement, whose result stays open while it is read.
+    Rows,
 }
 
 pub struct Task {
@@ -44,7 +46,7 @@ pub struct Lane {
 pub struct Lanes {
     pub target: Option<Arc<Target>>,
     lanes: Vec<Lane>,
-    replies: UnboundedSender<Reply>,
+    pub replies: UnboundedSender<Reply>,
 }
 
 impl Lanes {
@@ -64,7 +66,7 @@ impl Lanes {
             };
             Ok(Lane { worker: Worker::open(target.clone(), listener)?, tasks: VecDeque::new() })
         };
-        let ids = [LaneId::Metadata, LaneId::Runs, LaneId::Watch];
+        let ids = [LaneId::Metadata, LaneId::Runs, LaneId::Watch, LaneId::Rows];
         let lanes = target.iter().flat_map(|target| ids.map(|id| (target, id))).map(open).collect::<Result<_>>()?;
         Ok(Lanes { target, lanes, replies })
     }
@@ -75,10 +77,6 @@ impl Lanes {
 
     pub fn task(&self, id: LaneId) -> Option<&Task> {
         self.lanes.get(id as usize)?.tasks.front()
-    }
-
-    pub fn is_busy(&self) -> bool {
-        self.task(LaneId::Metadata).or(self.task(LaneId::Runs)).is_some()
     }
 
     /// Queues a command, and has `done` called on the screen's thread with its outcome.
@@ -125,8 +123,8 @@ impl Lanes {
         Ok(())
     }
 
-    pub fn cancel(&self) {
-        self.lanes.iter().flat_map(|lane| &lane.tasks).for_each(|task| task.cancel.cancel());
+    pub fn cancel_lane(&self, id: LaneId) {
+        self.lanes.get(id as usize).into_iter().flat_map(|lane| &lane.tasks).for_each(|task| task.cancel.cancel());
     }
 
     pub async fn close(self) {

@@ -13,7 +13,7 @@ use super::theme::Role;
 use crate::engine::commands::{Measure, RunProbe, SizeProbes};
 use crate::engine::{failure_of, measurable, run_cost, run_warning};
 use crate::evidence::Case;
-use crate::evidence::probe::{Probe, SizedProbe};
+use crate::evidence::probe::{Coverage, Probe, SizedProbe};
 use crate::evidence::run::Method;
 use crate::report;
 
@@ -37,8 +37,20 @@ impl App {
             "this plan came without its query; i edits, and the query can be pasted there"
         );
         ensure!(case.withheld.is_none(), "this case is redacted, so its query can't be run");
+        self.ensure_planned().map(|()| case)
+    }
+
+    pub fn ensure_planned(&self) -> Result<()> {
+        ensure!(
+            self.query.viewed.is_none(),
+            "this is an earlier revision; r puts it into the editor, and Esc goes back"
+        );
+        if let Some(problem) = self.query.problem.as_ref().filter(|_| !self.is_planned()) {
+            anyhow::bail!("{}", problem.describe(self.query.editor.text()));
+        }
+        ensure!(self.is_planned() || self.may_plan_now(), "the edited text is being planned; try again in a moment");
         ensure!(self.is_planned(), "the edited text is not planned yet; F5 plans it");
-        Ok(case)
+        Ok(())
     }
 
     pub fn offer_run(&mut self, method: Method) -> Result<()> {
@@ -50,11 +62,16 @@ impl App {
         )];
         lines.extend(run_cost(&case).into_iter().map(|line| (format!("  {line}"), Role::Text)));
         lines.extend(run_warning(&case, method).map(|warning| (format!("\n{warning}"), Role::High)));
+        lines.extend(statement_of(
+            if method == Method::Explain { "It runs EXPLAIN ANALYZE of" } else { "It runs" },
+            &case,
+        ));
         let scope = if method == Method::Explain { Scope::Consent } else { Scope::Confirm };
         self.overlay.show(Page::prose(format!("Get actual rows by {}?", method.describe()), lines).on_yes(
             scope,
             move |app| {
-                (app.focus, app.measured) = (Pane::Time, Some(revision));
+                app.focus(Pane::Time)?;
+                app.measured = Some(revision);
                 app.lanes.start(LaneId::Runs, "Running", Measure(case, method), move |app, run| {
                     // A run that is cancelled keeps what its job has shown.
                     (app.measured, app.following) = (None, None);
@@ -62,7 +79,8 @@ impl App {
                         app.note_failure(revision, failure);
                         return Ok(());
                     }
-                    let run = run?;
+                    let mut run = run?;
+                    app.keep_preview(&app.session.revisions[revision].case.clone(), std::mem::take(&mut run.preview));
                     app.session.case_mut(revision).failure = None;
                     app.say(report::text::run_summary(&run).remove(0));
                     app.session.case_mut(revision).run = Some(run);
@@ -96,7 +114,7 @@ impl App {
             lines.extend(describe(&sized));
             let revision = app.session.current;
             app.overlay.show(Page::prose("Probe the data?", lines).on_yes(Scope::Confirm, move |app| {
-                app.focus = if key_count > 0 { Pane::HotKeys } else { Pane::Findings };
+                app.focus(if key_count > 0 { Pane::HotKeys } else { Pane::Findings })?;
                 let count = sized.len();
                 sized.into_iter().enumerate().try_for_each(|(index, sized)| {
                     app.probe(revision, sized, move |app| {
@@ -141,6 +159,24 @@ impl App {
     }
 }
 
+/// What each reads, and then their statements.
 pub fn describe(sized: &[SizedProbe]) -> Lines {
-    sized.iter().map(|sized| (format!("  {}", sized.describe()), Role::Text)).collect()
+    let runs = sized
+        .iter()
+        .filter(|own| !matches!(own.coverage, Coverage::Absent(_)))
+        .map(|own| format!("{};", own.sql))
+        .collect::<Vec<_>>();
+    let statements = if runs.is_empty() { Vec::new() } else { quoted("It runs", &runs.join("\n")) };
+    sized.iter().map(|sized| (format!("  {}", sized.describe()), Role::Text)).chain(statements).collect()
+}
+
+pub fn quoted(opening: &str, sql: &str) -> Lines {
+    vec![(format!("\n{opening}:"), Role::Text), (textwrap::indent(sql.trim(), "  ").trim_end().to_owned(), Role::Dim)]
+}
+
+/// The SELECT as the server gets it, after the settings that it runs under.
+pub fn statement_of(opening: &str, case: &Case) -> Lines {
+    let select = measurable(case).ok().or(case.statement().map(|own| own.sql.text));
+    let sql = case.session_state().into_iter().chain(select).collect::<Vec<_>>().join(";\n");
+    quoted(opening, &crate::secrets::without_values(&sql, &crate::secrets::values(&case.script, &case.variables)))
 }

@@ -1,6 +1,9 @@
 //! The workbench. Keys and replies from the server change an `App`, which `view` draws.
 
 mod app;
+mod browsing;
+mod completing;
+mod dictionary;
 mod editing;
 mod editor;
 mod file_watch;
@@ -10,11 +13,14 @@ mod history;
 mod keys;
 mod lanes;
 mod measuring;
+mod mouse;
 mod page;
 mod panes;
 mod pipeline;
 mod planning;
+mod querying;
 mod reading;
+mod recent;
 mod recovery;
 mod saving;
 mod searching;
@@ -24,18 +30,20 @@ mod terminal;
 mod theme;
 mod top;
 mod view;
+mod workload;
 
 use std::time::Instant;
 
 use anyhow::Result;
 use app::{App, Request};
-use crossterm::event::EventStream;
+use crossterm::event::{Event, EventStream, MouseEvent, MouseEventKind};
 use futures_util::{FutureExt, StreamExt};
 use lanes::{Lanes, Reply};
 use theme::Theme;
 use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
 
 use crate::engine::watch::Watch;
+use crate::engine::workload::Gathered;
 use crate::screens::{Chosen, Screens, Start};
 
 pub struct Terminal;
@@ -64,13 +72,17 @@ impl Screens for Terminal {
     async fn top(&self, watch: &Watch, theme: Option<&str>) -> Result<Option<Chosen>> {
         top::Top::new(watch.target.url.address(), watch.target.read_only, Theme::load(theme)?).run(watch).await
     }
+
+    async fn workload(&self, gathered: &Gathered, selected: usize, theme: Option<&str>) -> Result<Option<usize>> {
+        workload::choose(gathered, selected, Theme::load(theme)?).await
+    }
 }
 
 async fn serve(app: &mut App, inbox: &mut UnboundedReceiver<Reply>) -> Result<bool> {
     let mut endings = terminal::Endings::new()?;
     loop {
         endings.forget_interrupts()?;
-        let (mut screen, mut events) = (terminal::Screen::enter()?, EventStream::new());
+        let (mut screen, mut events) = (terminal::Screen::enter_for_editing()?, EventStream::new());
         let mut changed = true;
         let request = loop {
             if changed {
@@ -81,11 +93,15 @@ async fn serve(app: &mut App, inbox: &mut UnboundedReceiver<Reply>) -> Result<bo
             tokio::select! {
                 event = events.next() => {
                     let Some(Ok(event)) = event else { return Ok(false) };
+                    changed = !matches!(event, Event::Mouse(MouseEvent { kind: MouseEventKind::Moved, .. }));
                     app.event(event);
                     // A burst of keys gets one frame.
                     while app.request.is_none() && crossterm::event::poll(std::time::Duration::ZERO).unwrap_or(false) {
                         match events.next().now_or_never() {
-                            Some(Some(Ok(event))) => app.event(event),
+                            Some(Some(Ok(event))) => {
+                                changed = true;
+                                app.event(event)
+                            }
                             _ => break,
                         }
                     }

@@ -20,6 +20,8 @@ pub struct Overlay {
     pub prompt: Option<Prompt>,
     pub search: Option<Regex>,
     pub message: Option<(String, Role)>,
+    /// The item that was selected in the page last agreed to.
+    pub chosen: usize,
 }
 
 pub struct Page {
@@ -45,6 +47,9 @@ pub struct Page {
 pub struct Prompt {
     pub label: String,
     pub input: TextArea<'static>,
+    pub is_a_path: bool,
+    /// The files that its answer could go on to name.
+    pub choices: Vec<String>,
     answer: Answer,
 }
 
@@ -117,10 +122,12 @@ impl Page {
     }
 
     fn find(&mut self, pattern: &Regex) -> bool {
-        let count = self.lines.len();
-        let next =
-            (1..=count).map(|step| (self.top + step) % count).find(|&line| pattern.is_match(&self.lines[line].0));
-        next.map(|line| self.top = line).is_some()
+        let (from, count, heading) = match &mut self.selection {
+            Some((selected, count)) => (selected, *count, self.heading),
+            None => (&mut self.top, self.lines.len(), 0),
+        };
+        let is_match = |&line: &usize| self.lines.get(line + heading).is_some_and(|(text, _)| pattern.is_match(text));
+        (1..=count).map(|step| (*from + step) % count).find(is_match).map(|line| *from = line).is_some()
     }
 }
 
@@ -149,7 +156,29 @@ impl Overlay {
         let mut input = TextArea::default();
         input.set_cursor_line_style(Default::default());
         input.insert_str(suggested);
-        self.prompt = Some(Prompt { label: format!("{label}: "), input, answer: Box::new(answer) });
+        self.prompt = Some(Prompt {
+            label: format!("{label}: "),
+            input,
+            is_a_path: false,
+            choices: Vec::new(),
+            answer: Box::new(answer),
+        });
+        Ok(())
+    }
+
+    pub fn ask_for_path(
+        &mut self,
+        label: &str,
+        suggested: &str,
+        answer: impl FnOnce(&mut App, String) -> Result<()> + 'static,
+    ) -> Result<()> {
+        self.ask_for(label, suggested, answer)?;
+        self.prompt.iter_mut().for_each(|prompt| prompt.is_a_path = true);
+        Ok(())
+    }
+
+    pub fn clear_prompt(&mut self) -> Result<()> {
+        self.prompt.iter_mut().for_each(|prompt| _ = prompt.input.clear());
         Ok(())
     }
 
@@ -163,6 +192,7 @@ impl App {
     pub fn agree(&mut self) -> Result<()> {
         // A key typed ahead, or for something else, must not answer a question that was never on the screen.
         let seen = self.overlay.page.take_if(|page| page.width > 0);
+        self.overlay.chosen = seen.as_ref().and_then(|page| page.selection).map_or(0, |(selected, _)| selected);
         seen.and_then(|page| page.yes).map_or(Ok(()), |yes| yes(self))
     }
 
@@ -191,8 +221,9 @@ impl App {
         let found = match (&mut self.overlay.page, self.focus) {
             (Some(page), _) => page.find(&pattern),
             (None, Pane::Plan) => self.tree.find(self.case()?.best_plan(), &pattern),
+            (None, Pane::Rows) => self.grid()?.find(&pattern),
             (None, _) => {
-                self.focus = Pane::Query;
+                self.focus(Pane::Query)?;
                 self.query.editor.find(&pattern)
             }
         };
@@ -206,6 +237,11 @@ impl App {
             self.overlay.page.as_ref().map_or(self.query.editor.text().to_owned(), |page| {
                 page.payload.clone().unwrap_or_else(|| shown(page))
             });
+        self.send_to_clipboard(text)
+    }
+
+    pub fn send_to_clipboard(&mut self, text: String) -> Result<()> {
+        self.query.clipboard = text.clone();
         self.say("Sent to the clipboard, if the terminal allows it (in tmux: set-clipboard on).");
         self.ask(Request::Copy(text))
     }

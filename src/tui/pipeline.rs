@@ -20,7 +20,7 @@ impl App {
     pub fn show_pipeline(&mut self) -> Result<()> {
         let case = self.case()?;
         let flow = case.flow().context("this script has no steps that could feed each other")?;
-        ensure!(self.is_planned(), "the edited text is not planned yet; F5 plans it");
+        self.ensure_planned()?;
         let cases =
             self.session.revisions.iter().map(|revision| &*revision.case).filter(|own| own.script == case.script);
         let cases = cases
@@ -60,7 +60,8 @@ impl App {
         );
         let page = Page::prose("Run and time every step?", vec![(TEMPORARY.to_owned(), Role::Text)]);
         self.overlay.show(page.on_yes(Scope::Consent, move |app| {
-            let source = Source { name: app.query.source.clone(), path: app.storing.file(), text: script };
+            let source =
+                Source { name: app.query.source.clone(), path: app.storing.file(), text: script, was_pasted: false };
             let options = app.findings.options.clone();
             let check =
                 Check { sources: vec![Ok(source)], options, measure: None, probe: false, allows_temporary: true };

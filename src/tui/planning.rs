@@ -1,8 +1,10 @@
 //! Plans the query under the cursor, after a pause in typing and one at a time.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 use super::app::App;
 use super::lanes::LaneId;
@@ -13,8 +15,11 @@ use crate::engine::commands::{Connect, Plan};
 use crate::evidence::Case;
 use crate::evidence::failure::Failure;
 use crate::evidence::session::EDITED;
-use crate::syntax::script::Script;
+use crate::flow::Flow;
+use crate::syntax::classify::Class;
+use crate::syntax::script::{Script, Statement};
 use crate::syntax::token::squeeze;
+use crate::syntax::variables::Variables;
 use crate::text;
 
 const PAUSE: Duration = Duration::from_millis(800);
@@ -30,6 +35,8 @@ pub struct Planning {
     warm: bool,
     /// The text and query last sent, so that one that failed is not sent again unasked.
     tried: Option<(String, usize)>,
+    /// The revision that was shown when another file was opened. That file's query is taken for a rewrite of it.
+    pub opened_after: Option<usize>,
 }
 
 impl Planning {
@@ -51,7 +58,7 @@ impl App {
         self.lanes.start(LaneId::Metadata, "Connecting", Connect, |app, version| {
             app.planning.server_version = Some(version.map_err(|error| anyhow::anyhow!("{error:#}. F5 tries again"))?);
             app.planning.hurry();
-            Ok(())
+            if app.layout.side == Pane::Catalog { app.load_catalog() } else { Ok(()) }
         })
     }
 
@@ -59,11 +66,76 @@ impl App {
         self.lanes.task(LaneId::Metadata).is_none()
     }
 
-    fn script(&self) -> Script {
-        Script::new(
-            self.query.editor.text(),
-            &self.lanes.target.as_ref().map(|target| target.variables.clone()).unwrap_or_default(),
-        )
+    fn script(&self) -> Arc<Script> {
+        let variables = self
+            .lanes
+            .target
+            .as_ref()
+            .map(|target| &target.variables)
+            .or(self.session.case().map(|case| &case.variables));
+        Script::shared(self.query.editor.text(), variables.unwrap_or(&Variables::new()))
+    }
+
+    /// The script, and the place in it of the statement that the cursor is in or after.
+    pub fn statement_at_cursor(&self) -> Option<(Arc<Script>, usize)> {
+        let script = self.script();
+        let started = script.statements.partition_point(|own| own.opening <= self.query.editor.cursor());
+        (!script.statements.is_empty()).then(|| (script, started.saturating_sub(1)))
+    }
+
+    /// What the panes are about, if that is not the statement at the cursor as it stands.
+    pub fn staleness(&self) -> Option<String> {
+        let case = self.session.case().filter(|case| !case.script.is_empty() && self.query.viewed.is_none())?;
+        let (script, index) = self.statement_at_cursor().unwrap_or_default();
+        let own = case.statement().map(|own| squeeze(&own.sql.text));
+        let is_it = |statement: &&Statement| own.as_ref().is_some_and(|own| *own == squeeze(&statement.sql.text));
+        let at_its_place = script.queries().nth(case.query).filter(|own| self.is_planned() || is_it(own));
+        match at_its_place.map(|own| own.index) {
+            // A SET line belongs to the query that it is for.
+            Some(place)
+                if place == index
+                    || (script.statements[index].class == Class::Session
+                        && script.query_at(self.query.editor.cursor()) == case.query) =>
+            {
+                (!self.is_planned()).then(|| "of older text".to_owned())
+            }
+            Some(place) => Some(format!("of statement {}", place + 1)),
+            None => Some("of older text".to_owned()),
+        }
+    }
+
+    /// A query keeps its revision while only the layout changes, or statements that it does not depend on.
+    fn carry_over(&mut self, script: &Script) {
+        let text = self.query.editor.text().to_owned();
+        let key = |script: &Script, own: &Statement| {
+            let state = script.before(own).filter(|own| own.shapes_session()).map(|own| squeeze(&own.sql.text));
+            state.chain([squeeze(&own.sql.text)]).collect_vec()
+        };
+        let (mut keys, is_flow) = (None, Flow::is_needed_for(script));
+        for head in self.session.heads() {
+            let revision = &self.session.revisions[head];
+            let case = revision.case.clone();
+            let Some(own) = case.statement().filter(|_| case.script != text && revision.source == self.query.source)
+            else {
+                continue;
+            };
+            let place = match () {
+                _ if squeeze(&case.script) == squeeze(&text) => Some(case.query),
+                _ if is_flow || case.surroundings.is_some() || revision.generation != self.session.generation => None,
+                _ => {
+                    let (keys, own) = (
+                        keys.get_or_insert_with(|| script.queries().map(|own| key(script, own)).collect_vec()),
+                        key(&case.parsed_script(), &own),
+                    );
+                    keys.iter().positions(|other| *other == own).min_by_key(|place| place.abs_diff(case.query))
+                }
+            };
+            if let Some(place) = place {
+                let case = self.session.case_mut(head);
+                (case.script, case.query) = (text.clone(), place);
+                (head == self.session.current).then(|| self.refresh());
+            }
+        }
     }
 
     /// Shows the revision that this text and query already have, if there is one.
@@ -93,23 +165,35 @@ impl App {
     pub fn plan_if_changed(&mut self) -> Result<()> {
         let script = self.script();
         let wanted = (self.query.editor.text().to_owned(), script.query_at(self.query.editor.cursor()));
-        if self.planning.tried.as_ref() == Some(&wanted) || self.recall() || script.queries().next().is_none() {
+        if self.planning.tried.as_ref() == Some(&wanted) || self.query.viewed.is_some() {
             return Ok(());
         }
-        // A change of layout or comments keeps the measurements.
-        if self.session.case().is_some_and(|case| case.query == wanted.1 && squeeze(&case.script) == squeeze(&wanted.0))
-        {
-            self.session.case_mut(self.session.current).script = wanted.0;
-            self.refresh();
-            return Ok(());
+        let is_known = self.recall();
+        self.carry_over(&script);
+        let Some(own) = script.queries().nth(wanted.1).filter(|_| !is_known && !self.recall()) else { return Ok(()) };
+        // Each compile takes the server's lock, and one of a text that is half typed tells nothing.
+        let is_unfinished = self.query.is_being_typed && crate::syntax::parse::statement(&own.sql.text).is_err();
+        if self.lanes.target.is_none() || self.planning.waits_for_key || is_unfinished {
+            Ok(())
+        } else {
+            self.plan(false)
         }
-        if self.lanes.target.is_none() || self.planning.waits_for_key { Ok(()) } else { self.plan(false) }
+    }
+
+    /// Hive's objection to the text, once that is no longer being typed.
+    pub fn problem(&self) -> Option<&Problem> {
+        let is_ended = || self.query.editor.text()[..self.query.editor.cursor()].trim_end().ends_with(';');
+        self.query.problem.as_ref().filter(|_| !self.query.is_being_typed || is_ended())
     }
 
     pub fn plan_afresh(&mut self) -> Result<()> {
         ensure!(self.may_plan_now(), "the server is still working on the last request; Ctrl+C cancels it");
-        self.query.dictionary.clear();
-        self.plan(true)
+        self.stop_viewing();
+        self.query.is_being_typed = false;
+        self.plan(true)?;
+        self.dictionary.forget();
+        self.catalog.lay_out(&self.dictionary);
+        if self.layout.side == Pane::Catalog { self.load_catalog() } else { Ok(()) }
     }
 
     fn plan(&mut self, afresh: bool) -> Result<()> {
@@ -120,7 +204,7 @@ impl App {
             let current = app.query.editor.text() == sent;
             match planned.map_err(|error| error.downcast::<Problem>()) {
                 Ok(case) if current => app.adopt(EDITED, false, case),
-                Err(Ok(problem)) if current => (app.query.problem, app.overlay.message) = (Some(problem), None),
+                Err(Ok(problem)) if current => return app.note_problem(problem),
                 Err(Err(error)) => return Err(error),
                 _ => {}
             }
@@ -152,7 +236,25 @@ impl App {
             self.session.revisions[self.session.current].generation = self.session.generation;
             return self.say("Planned again: nothing has changed.");
         }
+        self.stop_viewing();
+        let heads = self.session.heads();
         self.session.add(&self.query.source, label, by_fix, case);
+        let (new, opened_after) = (self.session.current, self.planning.opened_after.take());
+        // A statement that was put in above another has taken its number, and not its past.
+        let has_moved = |parent: &usize| {
+            heads.iter().any(|&head| {
+                self.session.root_of(head) == self.session.root_of(*parent)
+                    && self.session.revisions[head].case.query != self.session.revisions[new].case.query
+            })
+        };
+        let parent = self.session.revisions[new].parent.filter(|parent| !has_moved(parent));
+        let revision = &mut self.session.revisions[new];
+        revision.label = match opened_after {
+            Some(_) => "opened".to_owned(),
+            None if parent.is_none() && !by_fix => "original".to_owned(),
+            None => std::mem::take(&mut revision.label),
+        };
+        (revision.parent, revision.made_at) = (opened_after.or(parent), Some(super::recent::now()));
         self.show_revision();
     }
 
@@ -170,6 +272,8 @@ impl App {
     }
 
     pub fn open_query(&mut self, query: usize) -> Result<()> {
+        self.stop_viewing();
+        self.carry_over(&self.script());
         let start = self.script().queries().nth(query).map(|query| query.span.start);
         self.query.editor.go_to(start.context("the script has no other query that way; h lists all plans")?);
         if self.recall() { Ok(()) } else { self.plan(false) }

@@ -3,7 +3,6 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 use serde_json::Value;
-use unicode_width::UnicodeWidthStr;
 
 use super::app::App;
 use super::keys::{self, Scope};
@@ -16,9 +15,7 @@ use crate::engine::{Explain, is_cancel};
 use crate::evidence::Case;
 use crate::plan::Attributes;
 use crate::rules::Rule;
-use crate::{report, rules, text};
-
-const WIDEST_CELL: usize = 60;
+use crate::{report, rules};
 
 fn plain(text: &str) -> Lines {
     text.lines().map(|line| (line.replace('\t', "    "), Role::Text)).collect()
@@ -26,17 +23,23 @@ fn plain(text: &str) -> Lines {
 
 impl App {
     pub fn show_help(&mut self) -> Result<()> {
-        self.overlay.show(Page::new("Keys", |width| {
+        // The keys of the place that one is in come first.
+        let scopes = self.scopes();
+        let sections = keys::SECTIONS
+            .into_iter()
+            .sorted_by_key(|(scope, _)| scopes.iter().position(|own| own == scope).unwrap_or(usize::MAX))
+            .collect_vec();
+        self.overlay.show(Page::new("Keys", move |width| {
             let section = |(scope, heading): (Scope, &str)| {
-                let keys = keys::of(scope)
-                    .flat_map(|binding| wrapped(&format!("  {:15} {}", binding.keys, binding.help), Role::Text, width));
+                let keys = keys::explained(scope)
+                    .flat_map(|(keys, help)| wrapped(&format!("  {keys:15} {help}"), Role::Text, width));
                 [(heading.to_owned(), Role::Heading)]
                     .into_iter()
                     .chain(keys)
                     .chain([(String::new(), Role::Text)])
                     .collect_vec()
             };
-            keys::SECTIONS.into_iter().flat_map(section).collect()
+            sections.iter().copied().flat_map(section).collect()
         }))
     }
 
@@ -90,6 +93,10 @@ impl App {
             .or_else(|| self.findings.selected()?.table.clone())
             .or_else(largest)
             .context("no table is known; select a scan in the trees")?;
+        self.show_health(name)
+    }
+
+    pub fn show_health(&mut self, name: String) -> Result<()> {
         let (options, asked) = (self.findings.options.clone(), name.clone());
         let show = move |app: &mut App, survey: Case| {
             let table = survey
@@ -103,6 +110,7 @@ impl App {
             }))
         };
         if self.lanes.target.is_none() {
+            let case = self.case()?;
             let reads =
                 case.tables.get(&asked).map(|table| (asked.clone(), table.partition_names.clone().unwrap_or_default()));
             return show(
@@ -120,32 +128,6 @@ impl App {
             "Vertices and edges",
             plain(&report::text::overview(self.case()?.best_plan()).join("\n")),
         ))
-    }
-
-    pub fn show_rows(&mut self) -> Result<()> {
-        let case = self.case()?;
-        let preview = case.run.as_ref().map(|run| &run.preview).filter(|preview| !preview.columns.is_empty());
-        let preview = preview.context("there are no rows to show; a runs the query")?;
-        let heading = preview.columns.iter().map(|column| column.name.clone()).collect_vec();
-        let cells = |row: &Vec<Option<String>>| {
-            row.iter().map(|cell| text::clip(cell.as_deref().unwrap_or("NULL"), WIDEST_CELL)).collect_vec()
-        };
-        let rows = [heading].into_iter().chain(preview.rows.iter().map(cells)).collect_vec();
-        let widths = (0..preview.columns.len())
-            .map(|column| rows.iter().filter_map(|row| Some(row.get(column)?.width())).max().unwrap_or(0))
-            .collect_vec();
-        let line = |(index, row): (usize, &Vec<String>)| {
-            (
-                row.iter().zip(&widths).map(|(cell, &width)| text::pad(cell, width)).join("  "),
-                if index == 0 { Role::Heading } else { Role::Text },
-            )
-        };
-        let title = format!(
-            "{} {}",
-            if preview.complete { "All" } else { "The first" },
-            text::counted(preview.rows.len() as u64, "row")
-        );
-        self.overlay.show(Page::verbatim(title, rows.iter().enumerate().map(line).collect()))
     }
 
     pub fn step_raw(&mut self, steps: usize) -> Result<()> {

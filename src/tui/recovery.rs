@@ -15,7 +15,7 @@ pub struct Slot {
     _lock: File,
 }
 
-fn folder() -> Result<PathBuf> {
+pub fn folder() -> Result<PathBuf> {
     Ok(dirs::state_dir()
         .or_else(dirs::data_local_dir)
         .context("cannot find the user's state folder; set HOME")?

@@ -3,12 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use itertools::Itertools;
 
 use super::app::{App, QUIT_QUESTION};
 use super::keys::Scope;
 use super::page::Page;
 use super::panes::Pane;
 use super::theme::Role;
+use crate::engine::Source;
 use crate::evidence::session::Session;
 use crate::evidence::{Case, saved};
 use crate::report::document::Style;
@@ -24,7 +26,7 @@ fn path_of(answer: &str) -> Result<PathBuf> {
 impl App {
     pub fn save(&mut self) -> Result<()> {
         let write = |app: &mut App, path: PathBuf| {
-            files::write_text(&path, app.query.editor.text())?;
+            files::write_script(&path, app.query.editor.text())?;
             app.say(format!("Saved {}.", path.display()));
             app.storing.holds(app.query.editor.text().to_owned(), Some(path));
             // It would still call the script unsaved.
@@ -38,7 +40,7 @@ impl App {
     }
 
     /// Asks again before an existing file is replaced.
-    fn ask_path(
+    pub fn ask_path(
         &mut self,
         label: &str,
         extension: &str,
@@ -49,13 +51,37 @@ impl App {
             .and_then(|stem| stem.to_str())
             .filter(|stem| !stem.starts_with('-'))
             .unwrap_or("query");
-        self.overlay.ask_for(label, &format!("{stem}.{extension}"), |app, answer| match path_of(&answer)? {
+        self.overlay.ask_for_path(label, &format!("{stem}.{extension}"), |app, answer| match path_of(&answer)? {
             path if path.exists() => app.overlay.show(
                 Page::prose("Replace the file?", vec![(format!("{answer} exists."), Role::Text)])
                     .on_yes(Scope::Consent, |app| write(app, path)),
             ),
             path => write(app, path),
         })
+    }
+
+    /// Types as much as all the files that fit have in common, and lists them.
+    pub fn complete_path(&mut self) -> Result<()> {
+        let Some(prompt) = &mut self.overlay.prompt else { return Ok(()) };
+        let typed = prompt.input.lines().concat();
+        let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |end| end + 1));
+        let entries = std::fs::read_dir(path_of(folder).unwrap_or(".".into())).into_iter().flatten().flatten();
+        let name = |entry: std::fs::DirEntry| {
+            Some(entry.file_name().into_string().ok()? + if entry.path().is_dir() { "/" } else { "" })
+        };
+        let fits = |name: &String| name.starts_with(start) && (!name.starts_with('.') || !start.is_empty());
+        let names = entries.filter_map(name).filter(fits).sorted().collect_vec();
+        let shared = names.first().zip(names.last()).map(|(first, last)| {
+            first.chars().zip(last.chars()).take_while(|(a, b)| a == b).map(|(a, _)| a).collect::<String>()
+        });
+        prompt.input.move_cursor(tui_textarea::CursorMove::End);
+        prompt.input.insert_str(text::one_line(shared.as_deref().map_or("", |shared| &shared[start.len()..])));
+        prompt.choices = match names.len() {
+            0 => vec!["No file starts like that.".to_owned()],
+            1 => Vec::new(),
+            _ => names,
+        };
+        Ok(())
     }
 
     pub fn ask_case_path(&mut self) -> Result<()> {
@@ -111,7 +137,7 @@ impl App {
 
     pub fn ask_open(&mut self) -> Result<()> {
         self.ensure_own()?;
-        self.overlay.ask_for("Open", "", |app, answer| {
+        self.overlay.ask_for_path("Open", "", |app, answer| {
             let path = path_of(&answer)?;
             let text = files::read_saved(&path)?;
             if Session::is_case_file(&text) {
@@ -133,11 +159,13 @@ impl App {
             if saved::is_output(&text) {
                 return app.add_saved(&answer, &text);
             }
-            let text = files::read_text(&path)?;
+            let Source { text, was_pasted, .. } = Source::read(&path)?;
             app.set_text(&text)?;
             app.query.editor.go_to(0);
+            app.planning.opened_after =
+                app.session.case().filter(|case| !case.script.is_empty()).map(|_| app.session.current);
             app.query.source = answer;
-            app.storing.holds(text, Some(path));
+            app.storing.holds(text, Some(path).filter(|_| !was_pasted));
             Ok(())
         })
     }

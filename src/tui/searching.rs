@@ -46,12 +46,18 @@ impl App {
         let opening = "The query and each promising rewrite run once, and the fastest is then proven. It takes at most ten times \
             the query's own run, or five minutes. Ctrl+C keeps the best so far. Each run reads:\n";
         let lines = [opening.to_owned()].into_iter().chain(run_cost(&case).into_iter().map(|line| format!("  {line}")));
-        let page = Page::prose("Search for a faster form?", lines.map(|line| (line, Role::Text)).collect());
+        let lines = lines.map(|line| (line, Role::Text)).chain(super::measuring::statement_of("The query is", &case));
+        let page = Page::prose("Search for a faster form?", lines.collect());
         self.overlay.show(page.on_yes(Scope::Confirm, move |app| app.start_search(case)))
     }
 
     fn start_search(&mut self, case: Arc<Case>) -> Result<()> {
-        let source = Source { name: "the query".to_owned(), text: case.script.clone(), path: self.storing.file() };
+        let source = Source {
+            name: "the query".to_owned(),
+            text: case.script.clone(),
+            path: self.storing.file(),
+            was_pasted: false,
+        };
         let options = self.findings.options.clone();
         let command =
             Tune { source, query: Some(case.query), options, budget: None, permissions: Permissions::default() };

@@ -14,7 +14,8 @@ const STALL: Duration = Duration::from_secs(6);
 
 impl App {
     pub fn explain_stalls(&mut self) -> Result<()> {
-        for id in [LaneId::Runs, LaneId::Metadata] {
+        let awaited = self.results.is_awaited.then_some(LaneId::Rows);
+        for id in [LaneId::Runs, LaneId::Metadata].into_iter().chain(awaited) {
             let idle = self.lanes.task(LaneId::Watch).is_none();
             let Some(lane) = self.lanes.lane(id).ok().filter(|_| idle) else { continue };
             let find = lane.worker.own_query();

@@ -206,6 +206,7 @@ impl App {
     pub fn take_up(&mut self, session: Session) -> Result<()> {
         ensure!(self.lanes.task(super::lanes::LaneId::Runs).is_none(), "something is running; Ctrl+C cancels it");
         self.query.editor.replace(&session.draft);
+        (self.query.viewed, self.planning.opened_after) = (None, None);
         (self.session, self.base, self.query.problem) = (session, None, None);
         self.query.source = self
             .session

@@ -4,7 +4,10 @@ use std::io::{IsTerminal, Stdout, Write, stdout};
 use std::mem::ManuallyDrop;
 
 use anyhow::{Context, Result, ensure};
-use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::event::{
+    DisableBracketedPaste, DisableMouseCapture, EnableBracketedPaste, EnableMouseCapture, KeyboardEnhancementFlags,
+    PopKeyboardEnhancementFlags, PushKeyboardEnhancementFlags,
+};
 use crossterm::terminal::{self, EnterAlternateScreen, LeaveAlternateScreen};
 use crossterm::{cursor, execute};
 use ratatui::Terminal;
@@ -33,6 +36,17 @@ impl Screen {
         execute!(stdout(), EnterAlternateScreen, EnableBracketedPaste, terminal::Clear(terminal::ClearType::All))?;
         Ok(screen)
     }
+
+    /// With the mouse, and with Ctrl+Enter where the terminal can tell that from Enter. Others ignore the request.
+    pub fn enter_for_editing() -> Result<Screen> {
+        let screen = Screen::enter()?;
+        execute!(
+            stdout(),
+            EnableMouseCapture,
+            PushKeyboardEnhancementFlags(KeyboardEnhancementFlags::DISAMBIGUATE_ESCAPE_CODES)
+        )?;
+        Ok(screen)
+    }
 }
 
 impl Drop for Screen {
@@ -42,7 +56,14 @@ impl Drop for Screen {
 }
 
 fn leave() {
-    let _ = execute!(stdout(), DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
+    let _ = execute!(
+        stdout(),
+        PopKeyboardEnhancementFlags,
+        DisableMouseCapture,
+        DisableBracketedPaste,
+        LeaveAlternateScreen,
+        cursor::Show
+    );
     let _ = terminal::disable_raw_mode();
 }
 

@@ -3,15 +3,7 @@
 use crate::support::client::Client;
 use crate::support::terminal::Terminal;
 use crate::support::{eventually, list};
-use crate::{await_cause, cluster, nap, top};
-
-/// Its reducers get even shares of the customers, and each naps for some of them.
-fn napping(reducers: usize, milliseconds: &str) -> String {
-    let having = nap(&format!("if(count(*) > 0, {milliseconds}, 0)"));
-    format!(
-        "SET mapreduce.job.reduces={reducers}; SELECT customer FROM customers GROUP BY customer HAVING {having} IS NOT NULL"
-    )
-}
+use crate::{await_cause, cluster, nap, napping, top};
 
 #[test]
 #[ignore = "starts a cluster"]

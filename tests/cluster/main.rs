@@ -2,6 +2,7 @@
 
 mod causes;
 mod faults;
+mod guarded;
 mod skew;
 #[path = "../support/mod.rs"]
 mod support;
@@ -23,17 +24,18 @@ const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS customers STORED AS ORC AS
     SELECT id AS customer, concat('name ', id) AS name FROM visits WHERE id % 50 = 4 OR id = 0";
 
+static CLUSTER: Mutex<LazyLock<Sandbox>> = Mutex::new(LazyLock::new(|| {
+    let mut sandbox = match std::env::var_os("HIVETUNE_TEST_SANDBOX") {
+        Some(dir) => Sandbox::kept_in(&std::path::Path::new(&dir).join("cluster"), &[]),
+        None => Sandbox::temporary(&[]),
+    };
+    sandbox.launch(&["--cluster", "--http", "--no-sample"]);
+    sandbox.sql(TABLES);
+    sandbox
+}));
+
 /// Held for a whole test, since each fills the cluster in its own way.
 fn cluster() -> MutexGuard<'static, LazyLock<Sandbox>> {
-    static CLUSTER: Mutex<LazyLock<Sandbox>> = Mutex::new(LazyLock::new(|| {
-        let mut sandbox = match std::env::var_os("HIVETUNE_TEST_SANDBOX") {
-            Some(dir) => Sandbox::kept_in(&std::path::Path::new(&dir).join("cluster"), &[]),
-            None => Sandbox::temporary(&[]),
-        };
-        sandbox.launch(&["--cluster", "--http", "--no-sample"]);
-        sandbox.sql(TABLES);
-        sandbox
-    }));
     let hive = CLUSTER.lock().unwrap_or_else(PoisonError::into_inner);
     support::eventually("an empty cluster", || end_applications(&hive) == 0);
     hive
@@ -59,8 +61,18 @@ fn nap(milliseconds: &str) -> String {
     format!("reflect('java.lang.Thread', 'sleep', CAST({milliseconds} AS bigint))")
 }
 
+/// Its reducers get even shares of the customers, and each naps for some of them.
+fn napping(reducers: usize, milliseconds: &str) -> String {
+    let having = nap(&format!("if(count(*) > 0, {milliseconds}, 0)"));
+    format!(
+        "SET mapreduce.job.reduces={reducers}; SELECT customer FROM customers GROUP BY customer HAVING {having} IS NOT NULL"
+    )
+}
+
 fn top(hive: &Sandbox, flags: &[&str]) -> Value {
-    hive.run("top", &[&["--once", "--format", "json"], flags].concat()).json()
+    // A busy web UI can miss a look, which is then printed as incomplete.
+    let looked = hive.run("top", &[&["--once", "--format", "json"], flags].concat());
+    serde_json::from_str(&looked.out).unwrap_or_else(|_| panic!("{looked:?}"))
 }
 
 /// A user's query once it has a cause, and its evidence. On the way it may be healthy, or have no cause, and nothing else.

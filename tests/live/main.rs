@@ -1,12 +1,14 @@
 //! The program against a real HiveServer2. `docs/testing.md` says how to keep the servers between runs.
 
 mod actual_rows;
+mod analyst;
 mod basics;
 mod failures;
 mod fixes;
 mod hive;
 mod layouts;
 mod mutants;
+mod production;
 mod proofs;
 mod query_rules;
 mod record;
@@ -21,3 +23,4 @@ mod table_rules;
 mod tpcds;
 mod verify;
 mod workbench;
+mod workload;

@@ -21,8 +21,10 @@ fn one_key_takes_the_report_from_730_partitions_to_30() {
     terminal.press("s").see("Probe the data?").press("\r").see("Probed.");
     let screen = terminal.screen();
     let mut keys = screen.lines().skip_while(|line| !line.contains("5 Hot keys ─")).skip(1);
-    assert!(keys.next().unwrap().contains("customer_id of sales.orders"), "{screen}");
-    assert!(keys.next().is_some_and(|top| top.starts_with("│ 0 ") && top.contains("20.0%")), "{screen}");
+    assert!(
+        keys.next().is_some_and(|top| top.contains("orders.customer_id") && top.contains("0 holds 20.0%")),
+        "{screen}"
+    );
     terminal.press("2f").see("+   AND o.dt >= '2026-09-01'").press("\r").see("730 → 30");
     terminal.press("4").see("30/730 partitions");
     terminal.press("u").see("730/730 partitions").press("q").assert_ends_restored();

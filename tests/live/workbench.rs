@@ -17,25 +17,18 @@ fn server() -> &'static str {
 fn typing_completes_plans_and_marks_errors() {
     let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
     let mut terminal = Terminal::start(dir.path(), &["-u", &hive.url], &[("EDITOR", "sed -i s/nope/kind/")]);
-    terminal.see(server()).paste("SELECT nope\r\nFROM t.").press("di\t").see("FROM t.dim").see("line 1, column 8");
-    terminal.press(ESC).see("f fix").press("e").see("revision 1 of 1");
+    terminal.see(server()).paste("SELECT nope\r\nFROM t.").press("di\t").see("FROM t.dim");
+    terminal.press(ESC).see("line 1, column 8").press("e").see("revision 1 of 1");
     terminal
         .press("x")
         .see("Fetch Operator")
         .press("\t\t")
-        .see(if is_hive_3() { "needs Hive 4" } else { "HiveTableScan" })
+        .see(if is_hive_3() { "has no EXPLAIN CBO" } else { "HiveTableScan" })
         .press("\t\t")
         .see("COLUMN_STATS")
         .press("q");
-    terminal
-        .see("f fix")
-        .press("a")
-        .see("Get actual rows")
-        .press("\r")
-        .see("Measured by")
-        .press("r")
-        .see("The first 1,000 rows");
-    terminal.press("q").see("f fix").press("\x13").see("Save the script as").press("\r").see("Saved query.sql");
+    terminal.see("f fix").press("a").see("Get actual rows").press("\r").see("Measured by").press("r").see("1,000 rows");
+    terminal.press("\x13").see("Save the script as").press("\r").see("Saved query.sql");
     terminal.press("q").assert_ends_restored();
     assert_eq!(fs::read_to_string(dir.path().join("query.sql")).unwrap(), "SELECT kind\nFROM t.dim");
     hive.assert_no_session_left();
@@ -44,7 +37,7 @@ fn typing_completes_plans_and_marks_errors() {
 #[test]
 fn the_text_outlives_a_lost_server_and_a_kill() {
     let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
-    let proxy = Proxy::start(&hive.url, Fault::Cut, 6);
+    let proxy = Proxy::once_sent(&hive.url, Fault::Cut, "FROM daily");
     let mut terminal = Terminal::start(dir.path(), &["-u", &proxy.url], &[]);
     terminal.see(server()).paste(QUERY).see("lost the connection").see(QUERY);
     let saved = |file: fs::DirEntry| {
@@ -63,8 +56,7 @@ fn the_text_outlives_a_lost_server_and_a_kill() {
 #[test]
 fn the_screen_answers_while_the_server_does_not() {
     let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
-    // Connecting takes seven replies.
-    let proxy = Proxy::start(&hive.url, Fault::Stall, 8);
+    let proxy = Proxy::once_sent(&hive.url, Fault::Stall, "FROM daily");
     let mut terminal = Terminal::start(dir.path(), &["-u", &proxy.url, "-e", QUERY], &[]);
     terminal.see("Planning…").press("?").see("Outside the editor").press("q\x03").see("Cancelled.");
     terminal.press("q").assert_ends_restored();

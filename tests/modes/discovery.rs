@@ -2,8 +2,8 @@
 
 use hiveserver2_thrift::Session;
 
-use crate::services::{Service, assert_is, free_port, options, sandbox, who};
 use crate::support::sandbox::class_path;
+use crate::support::services::{Service, assert_is, free_port, options, sandbox, who};
 use crate::support::terminal::Terminal;
 use crate::support::{self, eventually, list, run};
 

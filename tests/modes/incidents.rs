@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
-use crate::services::sandbox;
 use crate::support::client::Client;
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::sandbox::{Sandbox, is_hive_3};
+use crate::support::services::sandbox;
 use crate::support::terminal::Terminal;
 use crate::support::{eventually, list};
 
@@ -41,7 +41,8 @@ fn each_incident_gets_its_verdict() {
               CREATE TABLE guarded (s string) STORED AS ORC TBLPROPERTIES ('transactional'='true')",
     );
     assert!(hive.run("top", &["--once"]).out.starts_with("Nothing is running"));
-    let blind = hive.run("top", &["--once", "--web-ui", &format!("http://127.0.0.1:{}", crate::services::free_port())]);
+    let blind = hive
+        .run("top", &["--once", "--web-ui", &format!("http://127.0.0.1:{}", crate::support::services::free_port())]);
     assert!(blind.code == 2 && blind.out.starts_with("What is running is not known"), "{blind:?}");
 
     {

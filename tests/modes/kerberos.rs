@@ -1,29 +1,15 @@
 //! Kerberos from a ticket cache, with a KDC of the test's own.
 
-use crate::services::{QUICK_START, Service, assert_is, free_port, options, sh, who};
 use crate::support::sandbox::Sandbox;
+use crate::support::services::{QUICK_START, REALM, Service, assert_is, options, sh, who};
 use crate::support::{self, eventually};
-
-const REALM: &str = "HIVETUNE.TEST";
 
 #[test]
 #[ignore = "needs krb5-kdc, krb5-admin-server and krb5-user"]
 fn every_protection_level_http_and_the_web_ui() {
     let temporary = tempfile::tempdir().unwrap();
-    let (dir, path, port) = (temporary.path(), temporary.path().display(), free_port());
-    let client = format!(
-        "[libdefaults]\ndefault_realm = {REALM}\ndns_lookup_kdc = false\ndns_lookup_realm = false\ndns_canonicalize_hostname = false\nqualify_shortname = \"\"\nrdns = false\nudp_preference_limit = 1\nclockskew = 2\n\
-         [realms]\n{REALM} = {{\nkdc = 127.0.0.1:{port}\n}}\n"
-    );
-    let kdc = format!(
-        "[kdcdefaults]\nkdc_listen = 127.0.0.1:{port}\nkdc_tcp_listen = 127.0.0.1:{port}\n[realms]\n{REALM} = {{\ndatabase_name = {path}/principals\nkey_stash_file = {path}/stash\n}}\n"
-    );
-    std::fs::write(dir.join("krb5.conf"), client).and_then(|()| std::fs::write(dir.join("kdc.conf"), kdc)).unwrap();
-    sh(
-        dir,
-        "kdb5_util create -s -P master; for name in hive/localhost HTTP/localhost alice; do kadmin.local addprinc -randkey $name; kadmin.local ktadd -k keytab $name; done",
-    );
-    let _kdc = Service::start(dir, "krb5kdc -n", port);
+    let (dir, path) = (temporary.path(), temporary.path().display());
+    let _kdc = Service::kdc(dir, "hive/localhost HTTP/localhost alice");
     sh(dir, "kinit -c good -kt keytab alice; kinit -c brief -l 1s -kt keytab alice");
 
     let settings = |level: &str| {

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpListener;
 use std::path::Path;
 
-use crate::services::{Service, assert_is, free_port, options, sandbox, sh, who};
+use crate::support::services::{Service, assert_is, certificates, free_port, options, sandbox, sh, who};
 use crate::support::terminal::Terminal;
 use crate::support::{self, run};
 
@@ -25,30 +25,6 @@ fn directory(dir: &Path) -> (Service, Vec<String>) {
         Service::start(dir, &format!("slapd -d 0 -f slapd.conf -h ldap://127.0.0.1:{port}"), port),
         settings.map(|rest| format!("hive.server2.authentication{rest}")).into(),
     )
-}
-
-/// A CA, a server and a client certificate, and each as every kind of store.
-fn certificates(dir: &Path) -> Vec<String> {
-    sh(
-        dir,
-        r#"
-        openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=ca -keyout ca.key -out ca.pem
-        for name in server client; do
-            openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=$name -CA ca.pem -CAkey ca.key -keyout $name.key -out $name.crt \
-                -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE
-            cat $name.crt $name.key > $name.pem
-            openssl pkcs12 -export -in $name.pem -passout pass:s3cret -out $name.p12
-            keytool -importkeystore -srckeystore $name.p12 -srcstorepass s3cret -destkeystore $name.jks -deststoretype JKS -deststorepass s3cret
-        done
-        keytool -importcert -noprompt -file ca.pem -keystore ca.jks -storetype JKS -storepass s3cret
-        keytool -importcert -noprompt -file ca.pem -keystore ca.p12 -storetype PKCS12 -storepass s3cret"#,
-    );
-    let store = [
-        "use.SSL=true".to_owned(),
-        format!("keystore.path={}/server.jks", dir.display()),
-        "keystore.password=s3cret".to_owned(),
-    ];
-    store.map(|setting| format!("hive.server2.{setting}")).into()
 }
 
 #[test]
@@ -212,30 +188,4 @@ fn a_bearer_token_logs_in_over_http() {
     let forged = run(&["sql", "-u", &format!("{};auth=jwt;jwt={token}x", hive.url), "-e", "SELECT 1"]);
     forged.assert_fails_with("refused the ticket or token");
     assert!(!forged.err.contains(token));
-}
-
-#[test]
-#[ignore = "starts a Hive of its own"]
-fn everything_works_under_the_default_whitelist() {
-    let manager = "org.apache.hadoop.hive.ql.security.authorization.plugin.sqlstd.SQLStdConfOnlyAuthorizerFactory";
-    let hive = sandbox(
-        &[],
-        &[
-            "hive.security.authorization.enabled=true".to_owned(),
-            format!("hive.security.authorization.manager={manager}"),
-        ],
-    );
-    hive.run("sql", &["-e", "SET hive.lock.numretries=1"]).assert_fails_with("not in list of params");
-    hive.sql(
-        "CREATE TABLE pairs (k int) PARTITIONED BY (p int); INSERT INTO pairs PARTITION (p = 1) VALUES (1), (1), (2)",
-    );
-    let report = hive
-        .run("check", &["--analyze", "--probe", "--format", "json", "-e", "SELECT k, count(*) FROM pairs GROUP BY k"])
-        .json();
-    let query = &report["queries"][0];
-    assert_eq!(
-        serde_json::json!([query["run"]["rows"], query["hot_keys"][0]["rows"], query["gaps"]]),
-        serde_json::json!([2, 2, []])
-    );
-    assert_eq!(hive.run("top", &["--once", "--format", "json"]).json()["locks"], serde_json::json!([]));
 }

@@ -5,7 +5,9 @@ mod corpus;
 mod forms;
 mod layers;
 mod logs;
+mod pasted;
 mod saved;
 mod snapshots;
 #[path = "../support/mod.rs"]
 mod support;
+mod workload;

@@ -61,6 +61,10 @@ fn the_panes_and_the_pages_that_show_something() {
         ("q4", "730/730"),
         ("5", "sentinel"),
         ("6", "Measured by"),
+        ("3M", "estimated rows, actual rows"),
+        ("z", "Space fold"),
+        ("zM7", "its rows appear here"),
+        ("8", "needs a connection"),
         ("2\r", "Why it matters"),
         ("qf", "Fix 1 of 1"),
         ("qt", "Table"),
@@ -82,7 +86,7 @@ fn the_pages_that_ask_first() {
         ("qA", "compile lock"),
         ("qf", "Fix 1 of 1: conditional"),
         ("qjf", "can't be undone"),
-        ("qiG \x03", "Quit?"),
+        ("qi \x03", "Quit?"),
     ];
     for size in SIZES {
         let shown = screens("src/sandbox/sample/report.case.json", true, size, &steps);

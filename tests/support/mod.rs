@@ -6,6 +6,7 @@ pub mod client;
 pub mod proxy;
 pub mod quick;
 pub mod sandbox;
+pub mod services;
 pub mod terminal;
 
 use std::io::Write;
@@ -91,4 +92,23 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 pub fn signal(pid: u32, name: &str) {
     assert!(Command::new("sh").args(["-c", &format!("kill -s {name} {pid}")]).status().unwrap().success());
+}
+
+/// Some queries with their seconds, in the lines that HiveServer2 logs at the level INFO.
+pub fn logged(runs: &[(&str, f64)]) -> String {
+    let run = |(number, (sql, seconds)): (usize, &(&str, f64))| {
+        let id = format!("command(queryId=hive_20260930_{number})");
+        let lines = [
+            format!("Compiling {id}: {sql}"),
+            format!("Completed compiling {id}; Time taken: 0.25 seconds"),
+            format!("Executing {id}: {sql}"),
+            format!("Completed executing {id}; Time taken: {} seconds", seconds - 0.25),
+        ];
+        lines
+            .map(|line| {
+                format!("2026-09-30T10:00:00,000  INFO [HiveServer2-Background-Pool: Thread-9] ql.Driver: {line}\n")
+            })
+            .concat()
+    };
+    runs.iter().enumerate().map(run).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -22,14 +23,29 @@ pub struct Proxy {
 impl Proxy {
     /// On each connection, the fault strikes after this many sound replies.
     pub fn start(url: &str, fault: Fault, sound_replies: usize) -> Proxy {
+        Proxy::with(url, fault, move |number, _| number >= sound_replies)
+    }
+
+    /// On each connection, the fault strikes once the client has sent these words.
+    pub fn once_sent(url: &str, fault: Fault, words: &'static str) -> Proxy {
+        Proxy::with(url, fault, move |_, sent| String::from_utf8_lossy(sent).contains(words))
+    }
+
+    fn with(url: &str, fault: Fault, strikes: impl Fn(usize, &[u8]) -> bool + Copy + Send + 'static) -> Proxy {
         let url = interpose(url, move |client, server| {
             let (mut from_client, mut to_server) = (client.try_clone().unwrap(), server.try_clone().unwrap());
+            let sent = Arc::new(Mutex::new(Vec::new()));
+            let (noted, mut buffer) = (sent.clone(), [0; 8192]);
             thread::spawn(move || {
-                let _ = std::io::copy(&mut from_client, &mut to_server);
+                while let Ok(count @ 1..) = from_client.read(&mut buffer) {
+                    noted.lock().unwrap().extend(&buffer[..count]);
+                    let _ = to_server.write_all(&buffer[..count]);
+                }
                 to_server.shutdown(Shutdown::Both)
             });
             thread::spawn(move || {
-                relay(server, &client, fault, sound_replies).or_else(|_| client.shutdown(Shutdown::Both))
+                relay(server, &client, fault, |number| strikes(number, &sent.lock().unwrap()))
+                    .or_else(|_| client.shutdown(Shutdown::Both))
             });
         });
         Proxy { url }
@@ -47,7 +63,12 @@ pub fn interpose(url: &str, join: impl Fn(TcpStream, TcpStream) + Send + 'static
     url
 }
 
-fn relay(mut server: TcpStream, mut client: &TcpStream, fault: Fault, sound_replies: usize) -> std::io::Result<()> {
+fn relay(
+    mut server: TcpStream,
+    mut client: &TcpStream,
+    fault: Fault,
+    strikes: impl Fn(usize) -> bool,
+) -> std::io::Result<()> {
     client.set_nodelay(true)?;
     for number in 0.. {
         // The login's reply has a status byte before its length.
@@ -57,7 +78,7 @@ fn relay(mut server: TcpStream, mut client: &TcpStream, fault: Fault, sound_repl
         (&server).take(length.into()).read_to_end(&mut reply)?;
         match fault {
             Fault::Trickle => reply.chunks(7).try_for_each(|chunk| client.write_all(chunk))?,
-            _ if number < sound_replies => client.write_all(&reply)?,
+            _ if !strikes(number) => client.write_all(&reply)?,
             Fault::Cut => {
                 return client.write_all(&reply[..reply.len() / 2]).and_then(|()| client.shutdown(Shutdown::Both));
             }

@@ -20,11 +20,12 @@ use crate::evidence::Case;
 use crate::evidence::failure::Failure;
 use crate::evidence::probe::Probe;
 use crate::evidence::proof::Proof;
-use crate::evidence::session::{EDITED, KeptProof, Session};
+use crate::evidence::session::{EDITED, Session};
 use crate::evidence::settings::MAP_SIDE_AGGREGATION;
 use crate::hive::{TooSlow, Trial};
 use crate::plan::names::Names;
 use crate::proof::slice::Slice;
+use crate::rewrite::Fix;
 use crate::rewrite::settings;
 use crate::rules::moves::{Move, late_probes, moves};
 use crate::rules::{self, Analysis, Finding, Severity};
@@ -212,8 +213,8 @@ impl Tuner<'_> {
         let (won, outcome) = Search::new(self, &mut tuned.steps, trial, slice).run().await;
         if let Some(Won { case, proof }) = won {
             let kept = tuned.steps.iter().rev().find(|step| matches!(step.outcome, Outcome::Kept(_)));
-            let title = kept.map(|step| step.fix.title.clone()).unwrap_or_default();
-            self.adopt(tuned, &title, case, proof);
+            let fix = kept.map(|step| step.fix.clone());
+            self.adopt(tuned, fix.as_ref(), case, proof);
         }
         outcome
     }
@@ -343,7 +344,7 @@ impl Tuner<'_> {
             outcome => {
                 let (case, proof) = outcome?;
                 self.session.generation += 1;
-                self.adopt(tuned, &own.fix.title, case, proof.clone());
+                self.adopt(tuned, Some(&own.fix), case, proof.clone());
                 Outcome::Kept(proof)
             }
         };
@@ -353,11 +354,14 @@ impl Tuner<'_> {
         Ok(matches!(step.outcome, Outcome::Kept(_)))
     }
 
-    fn adopt(&mut self, tuned: &mut Tuned, title: &str, case: Case, proof: Proof) {
+    fn adopt(&mut self, tuned: &mut Tuned, fix: Option<&Fix>, case: Case, proof: Proof) {
+        let title = fix.map_or("", |fix| &fix.title);
         let before = self.session.current;
         *self.session.case_mut(before) = tuned.current.clone();
         self.session.add(&self.session.revisions[before].source.clone(), title, true, case.clone());
-        self.session.proofs.push(KeptProof { before, after: self.session.current, proof: proof.clone() });
+        self.session.revisions[self.session.current].assumes =
+            fix.and_then(|fix| Some(fix.condition.as_ref()?.describe()));
+        self.session.keep_proof(before, self.session.current, proof.clone());
         tuned.proofs.push(proof);
         tuned.current = case;
     }

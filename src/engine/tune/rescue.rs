@@ -40,7 +40,7 @@ impl Tuner<'_> {
             (self.engine.listener)(Event::Tried(Box::new(step.clone())));
             if let (Some(case), Outcome::Kept(proof)) = (case, step.outcome) {
                 tuned.obstacle = None;
-                self.adopt(tuned, &step.fix.title, case, proof);
+                self.adopt(tuned, Some(&step.fix), case, proof);
                 return Ok(true);
             }
         }

@@ -76,6 +76,25 @@ pub fn queries(json: &str) -> Result<Vec<Query>> {
     Ok(list(json)?.iter().map(query).collect())
 }
 
+/// The text and seconds of each query that has ended well, from the JSON of `historical` or else from the front page.
+pub fn ended(page: &str) -> Result<Vec<(String, f64)>> {
+    if let Some((_, closed)) = page.split_once("Closed Queries").filter(|_| !page.starts_with('[')) {
+        // The latency is the last cell before the link.
+        let query = |row: Vec<String>| {
+            Some((
+                row.get(1)?.clone(),
+                row.iter().rev().nth(1)?.parse().ok().filter(|_| row.contains(&"FINISHED".to_owned()))?,
+            ))
+        };
+        return Ok(rows(closed).into_iter().filter_map(query).collect());
+    }
+    let query = |own: &Value| {
+        let seconds = own["runtime"].as_f64().filter(|_| own["state"] == "FINISHED")? / 1000.0;
+        Some((known(own["queryDisplay"]["queryString"].as_str())?, seconds))
+    };
+    Ok(list(page)?.iter().filter_map(query).collect())
+}
+
 /// From Hive 4 on, a query's page ends in its log. Only that part counts, since the query's own text could name any job.
 pub fn job_in_log(html: &str) -> Option<JobId> {
     let log = html.rsplit_once("id=\"tab_operationLog\"")?.1;

@@ -15,7 +15,7 @@ pub const MOST_FAILURES: usize = 20;
 const MOST_REPORTS: usize = 5_000;
 /// A stack goes on after this many lines of something else, such as another thread's.
 const MOST_STRAY_LINES: usize = 6;
-const MOST_SQL_BYTES: usize = 1 << 20;
+pub const MOST_SQL_BYTES: usize = 1 << 20;
 const OPENINGS: &str = concat!(
     r"FAILED: (?:Execution Error|Error in |Hive Internal Error|\w+(?:Exception|Error))|Vertex failed, vertexName=|",
     r"Error while (?:compiling|processing) statement|TezSession has already shutdown|The background threadpool cannot accept|",
@@ -31,7 +31,8 @@ static STACK: LazyLock<Regex> = LazyLock::new(|| {
 });
 /// What Airflow puts before each line of Beeline's.
 static SCHEDULER: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^\[\d{4}-[^\]\n]+\] \{[^}\n]+\} [A-Z]+ - "));
-static RECORD: LazyLock<Regex> = LazyLock::new(|| {
+/// The start of a line that is no part of a statement before it.
+pub static RECORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:(?:INFO|WARN|ERROR|DEBUG|FAILED|Error)\s*:|\[?\d{2,4}[-/]\d\d[-/]\d\d[T ]\d|\d+: jdbc:)")
 });
 static THREAD: LazyLock<Regex> = LazyLock::new(|| pattern(r"HiveServer2-\w+-Pool: Thread-\d+"));

@@ -21,6 +21,8 @@ static END: LazyLock<Regex> = LazyLock::new(|| {
 static DESCRIBE_HEADING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"^["']?(?:# )?(?:col_name|column_property)\s*["']?\s*([,;|])"#));
 
+static DESCRIBED_ROW: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^"?(?:Database:|num_nulls) *"?([,;])"#));
+
 pub enum Line {
     /// Cells are apart by tabs, as Hive's own client prints them.
     Text(String),
@@ -32,7 +34,9 @@ pub fn lines(text: &str) -> Vec<Line> {
     let quoted = text
         .lines()
         .any(|line| line.starts_with("> STAGE") || line.starts_with("> Stage-") || line.starts_with("> | "));
-    let (mut lines, mut separator, mut in_table) = (Vec::new(), None, false);
+    let (mut lines, mut in_table) = (Vec::new(), false);
+    // A description may come without its heading, as Hive's own client prints it.
+    let mut separator = DESCRIBED_ROW.captures(&text).and_then(|row| row[1].chars().next());
     for line in text.lines() {
         let line = if quoted { line.strip_prefix("> ").or(line.strip_prefix('>')).unwrap_or(line) } else { line };
         let bare = line.trim();
@@ -45,6 +49,8 @@ pub fn lines(text: &str) -> Vec<Line> {
             lines.push(Line::End);
             continue;
         }
+        let spaced = bare.starts_with("|").then(|| super::mend::without_tabs(bare, 8));
+        let bare = spaced.as_deref().unwrap_or(bare);
         let framed = bare.strip_prefix("| ").and_then(|rest| rest.strip_suffix('|').or(in_table.then_some(rest)));
         let content = framed.unwrap_or(line);
         if let Some(heading) = DESCRIBE_HEADING.captures(content.trim_start()) {
@@ -87,15 +93,19 @@ fn unquoted(line: &str) -> String {
 
 /// By default csv2 quotes nothing, so the commas within `decimal(10,2)` or `map<a,b>` have to be told apart.
 fn cells(line: &str, separator: char) -> Vec<&str> {
-    let (mut depth, mut in_quotes) = (0usize, false);
+    let (mut depth, mut in_quotes, mut is_quoted, mut is_blank) = (0usize, false, false, true);
     let splits = |c: char| {
+        // A quote within a cell that did not open with one is part of a name.
+        is_quoted = if is_blank { c == '"' } else { is_quoted };
         match c {
-            '"' => in_quotes = !in_quotes,
+            '"' if is_quoted => in_quotes = !in_quotes,
             '(' | '<' | '[' | '{' if !in_quotes => depth += 1,
             ')' | '>' | ']' | '}' if !in_quotes => depth = depth.saturating_sub(1),
             _ => {}
         }
-        c == separator && depth == 0 && !in_quotes
+        let ends_cell = c == separator && depth == 0 && !in_quotes;
+        is_blank = ends_cell || (is_blank && c == ' ');
+        ends_cell
     };
     line.split(splits).collect()
 }

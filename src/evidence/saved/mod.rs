@@ -2,6 +2,8 @@
 
 mod clean;
 mod description;
+mod mend;
+mod objects;
 mod split;
 
 use std::collections::BTreeMap;
@@ -55,10 +57,14 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
     for output in &outputs {
         let counts = (plans.len(), dependencies.len());
         match output.layout {
-            Layout::Classic => plans.push(plan::classic::parse(&output.text)?),
-            Layout::UserLevel => plans.push(plan::user_level::parse(&output.text)?),
-            Layout::Cbo => plans.push(plan::logical::parse(&output.text)?),
+            Layout::Classic | Layout::UserLevel | Layout::Cbo => plans.push(text_plan(output.layout, &output.text)?),
+            Layout::Describe if output.text.contains("sd:StorageDescriptor(") => {
+                description::add(&mut tables, &objects::extended(&output.text))
+            }
             Layout::Describe => description::add(&mut tables, &output.text),
+            Layout::Json if output.text.trim_start_matches(['{', ' ', '\n']).starts_with("\"columns\"") => {
+                objects::json(&output.text)?.iter().for_each(|text| description::add(&mut tables, text))
+            }
             Layout::Json => match plan::json::closed(&output.text) {
                 (json, false) if json.contains("\"input_tables\"") && !json.contains("\"STAGE ") => {
                     dependencies.push(describe::dependencies(&json)?)
@@ -79,6 +85,12 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
         printed.resize(printed.len().max(owner + 1), Vec::new());
         printed[owner].push(crate::secrets::hidden_in_output(output.text.trim_end()));
     }
+    if tables.is_empty()
+        && dependencies.is_empty()
+        && plans.iter().all(|plan| plan.cut_off && plan.operators.is_empty())
+    {
+        bail!("the plan is cut off before its first operator; copy it whole");
+    }
     let by_bare_name = tables.iter().into_group_map_by(|table| unqualified(&table.name));
     let (mut plans, mut dependencies) = (plans.into_iter(), dependencies.into_iter());
     let mut unnamed: BTreeMap<&String, &Table> = tables.iter().map(|table| (&table.name, table)).collect();
@@ -97,11 +109,22 @@ pub fn read(text: &str) -> Result<Vec<Case>> {
         let tables = named.into_iter().map(|table| (table.name.clone(), table.clone())).collect();
         Case { plan, reads, tables, printed: printed.join("\n\n"), ..Case::default() }
     };
-    let mut cases = printed.into_iter().map(case).collect_vec();
+    let mut cases = printed.into_iter().map(case).enumerate().map(|(query, case)| Case { query, ..case }).collect_vec();
     let is_logged = |logged: &Logged| logged.failure.vertex.is_some();
     cases[0].failure = failures.into_iter().find(is_logged).map(|logged| logged.failure);
     cases[0].tables.extend(unnamed.into_iter().map(|(name, table)| (name.clone(), table.clone())));
     Ok(cases)
+}
+
+fn text_plan(layout: Layout, text: &str) -> Result<Plan> {
+    let text = mend::unwrapped(text);
+    mend::ensure_indented(&text)?;
+    let plan = match layout {
+        Layout::Classic => plan::classic::parse(&text)?,
+        Layout::UserLevel => mend::ensure_whole_lines(&text).and_then(|()| plan::user_level::parse(&text))?,
+        _ => plan::logical::parse(&text)?,
+    };
+    Ok(plan)
 }
 
 /// Only tables of which it is known what is read: a plain plan does not list its partitions.

@@ -1,6 +1,7 @@
 //! Finds each of Hive's outputs in a text, and tells its layout.
 
 use super::clean::{self, Line};
+use super::mend;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
@@ -27,40 +28,65 @@ const HEADINGS: [(Layout, &[&str]); 3] = [
     (Layout::Cbo, &["CBO PLAN:"]),
 ];
 const IN_TREE: usize = 9;
-const JSON_KEYS: [&str; 5] =
-    ["\"STAGE PLANS\"", "\"STAGE DEPENDENCIES\"", "\"CBOPlan\"", "\"input_tables\"", "\"input_partitions\""];
+const JSON_KEYS: [&str; 6] = [
+    "\"columns\"",
+    "\"STAGE PLANS\"",
+    "\"STAGE DEPENDENCIES\"",
+    "\"CBOPlan\"",
+    "\"input_tables\"",
+    "\"input_partitions\"",
+];
+
+impl Output {
+    fn is_only_a_remark(&self) -> bool {
+        self.text.starts_with("Plan ") && !self.text.trim_end().contains('\n')
+    }
+}
 
 pub fn outputs(text: &str) -> Vec<Output> {
     let (mut outputs, mut open) = (Vec::new(), None::<Output>);
+    let tab = mend::tab_width(text);
     for line in clean::lines(text) {
         let Line::Text(line) = line else {
-            outputs.extend(open.take());
+            // People put the optimizer's remark before the fence of its plan.
+            outputs.extend(open.take_if(|open| !open.is_only_a_remark()));
             continue;
         };
         let (bare, tabbed) = (line.trim(), line.contains('\t'));
         let margin = line.len() - line.trim_start_matches(' ').len();
-        // A plan may be indented by a tab as a whole; in a description a tab ends a cell.
-        let plan_margin = line.len() - line.trim_start_matches([' ', '\t']).len();
+        // In a plan a tab is indentation. In a description it ends a cell.
+        let spaced = mend::without_tabs(&line, tab);
+        let plan_margin = spaced.len() - spaced.trim_start_matches(' ').len();
         match opening(bare, tabbed, plan_margin, open.as_ref()) {
             Some((layout, rank)) if open.as_ref().is_some_and(|open| open.layout == layout && rank > open.rank) => {
-                open.iter_mut().for_each(|open| open.rank = rank)
+                if let Some(open) = &mut open {
+                    (open.rank, open.margin) = (rank, if open.is_only_a_remark() { plan_margin } else { open.margin });
+                }
             }
             Some((layout, rank)) => {
                 let text = if layout == Layout::Cbo && rank == IN_TREE { "CBO PLAN:\n" } else { "" }.to_owned();
-                let margin =
-                    if layout == Layout::Describe && !bare.contains("col_name") { margin } else { plan_margin };
+                let margin = match layout {
+                    Layout::Describe if bare.contains("col_name") => {
+                        line.len() - line.trim_start_matches([' ', '\t']).len()
+                    }
+                    Layout::Describe | Layout::Json => margin,
+                    _ => plan_margin,
+                };
                 outputs.extend(open.replace(Output { layout, text, margin, rank }));
             }
             None => outputs.extend(open.take_if(|open| plan_margin < open.margin && !bare.is_empty())),
         }
         if let Some(open) = &mut open {
+            let line = if matches!(open.layout, Layout::Describe | Layout::Json) { &line } else { &spaced };
             open.text.extend([line.get(open.margin..).unwrap_or_default(), "\n"]);
         }
     }
     outputs.extend(open);
     outputs.retain(|output| match output.layout {
         Layout::Json => JSON_KEYS.iter().any(|key| output.text.contains(key)),
-        Layout::Describe => ["# Detailed", "num_nulls", "# col_name"].iter().any(|mark| output.text.contains(mark)),
+        Layout::Describe => ["# Detailed", "num_nulls", "# col_name", "Table(tableName:", "Partition(values:"]
+            .iter()
+            .any(|mark| output.text.contains(mark)),
         Layout::UserLevel => {
             output.rank < IN_TREE || output.text.contains("Operator") || output.text.contains("Vertex dependency")
         }
@@ -91,14 +117,17 @@ fn opening(bare: &str, tabbed: bool, margin: usize, open: Option<&Output>) -> Op
         Some(open) if open.layout == Layout::Describe => {
             let is_beeline_heading = bare.split_whitespace().take(2).eq(["col_name", "data_type"]);
             let whole = || {
-                ["Storage Desc Params", "num_nulls"].iter().any(|last| open.text.contains(last))
+                ["Storage Desc Params", "num_nulls", "sd:StorageDescriptor("]
+                    .iter()
+                    .any(|last| open.text.contains(last))
                     || (!is_beeline_heading && open.text.contains("InputFormat:"))
             };
             let under_section = open.text.lines().next_back().is_some_and(|last| last.starts_with('#'));
             (names_columns && !under_section && whole()).then_some((Layout::Describe, 0))
         }
-        _ => ((names_columns && at_margin) || (layout.is_none() && tabbed && bare.contains('\t')))
-            .then_some((Layout::Describe, 0)),
+        _ => (((names_columns || bare.contains("sd:StorageDescriptor(")) && at_margin)
+            || (layout.is_none() && tabbed && bare.contains('\t')))
+        .then_some((Layout::Describe, 0)),
     }
 }
 

@@ -223,6 +223,20 @@ impl Lister {
         Ok(())
     }
 
+    /// The web UI keeps the last `hive.server2.webui.max.historic.queries`, which is 25 by default.
+    pub async fn ended(&self) -> Result<Vec<(String, f64)>> {
+        let web = self.link.as_ref().context("not connected")?.web.clone().map_err(anyhow::Error::msg)?;
+        let get = async |path| {
+            Ok::<_, anyhow::Error>(
+                timeout(10 * WEB_DEADLINE, web.get(path)).await.ok().context("the web UI does not answer")??,
+            )
+        };
+        match get("api/v1/queries/historical").await? {
+            Some(json) => pages::ended(&json),
+            None => pages::ended(&get("hiveserver2.jsp").await?.unwrap_or_default()),
+        }
+    }
+
     pub async fn close(self) {
         if let Some(link) = self.link {
             link.session.close().await;

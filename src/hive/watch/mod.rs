@@ -128,6 +128,22 @@ impl Watcher {
         Ok(Snapshot { instances, yarn, ..shown })
     }
 
+    /// The text and seconds of the queries that each instance has finished lately.
+    pub async fn ended(&mut self) -> Result<Vec<(String, f64)>> {
+        let (instances, mut all) = (self.url.instances().await?, Vec::new());
+        self.follow(instances);
+        for lister in &mut self.listers {
+            lister.connect().await?;
+            all.extend(
+                lister
+                    .ended()
+                    .await
+                    .context("cannot read the server's recent queries; --web-ui URL names its web UI")?,
+            );
+        }
+        Ok(all)
+    }
+
     fn follow(&mut self, instances: Vec<JdbcUrl>) {
         let mut known = std::mem::take(&mut self.listers);
         let only = instances.len() == 1;

@@ -12,16 +12,24 @@ pub fn table(columns: &[Column], rows: &[Vec<Value>]) -> String {
     // `stack` needs a row, so an empty table has one that the filter drops.
     let filler = [vec![Value::Null; columns.len()]];
     let given = if rows.is_empty() { &filler } else { rows };
+    // Within a task `stack` takes two equal types with a length for different, so those are cast after it.
+    let is_cast_later =
+        |column: &Column| matches!(column.data_type, Type::Decimal(..) | Type::Varchar(_) | Type::Char(_));
     let row = |row: &Vec<Value>| {
         row.iter()
             .zip(columns)
-            .map(|(value, column)| sql(value, &column.data_type))
+            .map(|(value, column)| sql(value, if is_cast_later(column) { &Type::String } else { &column.data_type }))
             .chain([(!rows.is_empty()).to_string()])
             .join(", ")
     };
     let names = columns.iter().map(|column| quote::name(&column.name)).join(", ");
+    let item = |column: &Column| match quote::name(&column.name) {
+        name if is_cast_later(column) => format!("CAST({name} AS {}) AS {name}", column.data_type.declaration()),
+        name => name,
+    };
+    let items = columns.iter().map(item).join(", ");
     format!(
-        "SELECT {names} FROM (SELECT stack({}, {}) AS ({names}, hivetune_kept)) hivetune_rows WHERE hivetune_kept",
+        "SELECT {items} FROM (SELECT stack({}, {}) AS ({names}, hivetune_kept)) hivetune_rows WHERE hivetune_kept",
         given.len(),
         given.iter().map(row).join(", ")
     )

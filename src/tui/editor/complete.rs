@@ -1,68 +1,226 @@
-//! Completes the names of databases, tables and columns. No IO: it says what to look up.
-
-use std::collections::HashMap;
+//! What can stand at a place in a statement that is being typed. No IO: it says what to look up.
 
 use itertools::Itertools;
 
 use super::highlight::KEYWORDS;
+use super::signatures;
+use crate::catalog::Table;
 use crate::engine::commands::Lookup;
-use crate::syntax::quote;
-use crate::syntax::token::{Kind, Token, is_word, significant};
+use crate::query::{Block, Environment, Origin, Query, Texts};
+use crate::syntax::token::{Kind, Token, blank_comments, significant};
+use crate::syntax::{Span, quote};
+use crate::tui::dictionary::Dictionary;
 
-pub type Dictionary = HashMap<Lookup, Vec<String>>;
+const TABLE_OPENERS: [&str; 6] = ["from", "join", "table", "into", "describe", "formatted"];
+/// It takes the place of the word at the cursor, so that the rest parses.
+const STAND_IN: &str = "hivetune_cursor";
+/// Binding a longer statement would hold up the key.
+const MOST_BOUND_BYTES: usize = 20_000;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Choice {
+    /// In lower case, without quotes.
+    pub name: String,
+    pub inserted: String,
+    /// A type, a signature, or what kind of thing it is.
+    pub detail: String,
+    /// It is a name from the catalog or the query, and not a word of Hive's.
+    pub is_name: bool,
+}
 
 #[derive(Debug, Default)]
-pub struct Suggestions {
-    /// How many characters before the cursor a choice replaces.
-    pub typed: usize,
-    pub choices: Vec<String>,
-    pub selected: usize,
+pub struct Choices {
+    pub all: Vec<Choice>,
     pub missing: Vec<Lookup>,
 }
 
-pub fn suggest(text: &str, cursor: usize, database: &str, dictionary: &Dictionary) -> Suggestions {
-    let stem = text[..cursor].trim_end_matches(is_word);
-    let typed = text[stem.len()..cursor].to_lowercase();
-    let before: Vec<Token> = significant(stem).collect();
-    let statement_start = before.iter().rfind(|token| token.is(";")).map_or(0, |token| token.span.end);
-    let statement: Vec<Token> = significant(&text[statement_start..]).take_while(|token| !token.is(";")).collect();
-    let tables = tables_named(&statement, database);
-    let (lookups, keywords) = match before.as_slice() {
+fn named(name: &str, detail: impl Into<String>) -> Choice {
+    Choice { name: name.to_owned(), inserted: quote::name(name), detail: detail.into(), is_name: true }
+}
+
+fn column(name: &str, data_type: &str, table: Option<&Table>) -> (bool, Choice) {
+    let is_partition = table.is_some_and(|table| table.partition_columns.iter().any(|own| own.name == name));
+    (is_partition, named(name, if is_partition { format!("{data_type}, partition") } else { data_type.to_owned() }))
+}
+
+/// What could stand in the place of `word`, which may be empty.
+pub fn choices(text: &str, word: Span, database: &str, dictionary: &Dictionary) -> Choices {
+    let before = significant(&text[..word.start]).collect_vec();
+    let start = before.iter().rfind(|token| token.is(";")).map_or(0, |token| token.span.end);
+    let end = significant(&text[word.end..])
+        .find(|token| token.is(";"))
+        .map_or(text.len(), |token| word.end + token.span.start);
+    let used = before.iter().tuple_windows().filter(|(verb, _)| verb.is("use")).last();
+    let database = used.map_or(database.to_owned(), |(_, name)| quote::bare(name.text));
+    let (head, tail) = (&text[start..word.start], &text[word.end..end]);
+    let statement = format!("{head}{STAND_IN}{tail}");
+    let tokens = significant(&statement).collect_vec();
+    let ctes = tokens
+        .iter()
+        .tuple_windows()
+        .filter(|(_, word, bracket)| word.is("as") && bracket.is("("))
+        .map(|(name, ..)| quote::bare(name.text))
+        .collect_vec();
+    let mut tables = tables_named(&tokens, &database);
+    tables.retain(|(_, table)| {
+        !table.contains(STAND_IN) && !ctes.iter().any(|cte| *table == format!("{database}.{cte}"))
+    });
+
+    let tables_of = |database: &str| {
+        dictionary.names.get(database).into_iter().flatten().map(|name| named(name, "table")).collect_vec()
+    };
+    let databases = || dictionary.names.keys().map(|name| named(name, "database")).collect_vec();
+    let columns_at = |owner: Option<&str>| {
+        let bound = bound(head, tail, owner, &database, dictionary);
+        let listed = || {
+            let own = tables
+                .iter()
+                .filter(|(alias, _)| owner.is_none_or(|owner| owner == alias))
+                .filter_map(|(_, table)| dictionary.tables.get(table));
+            own.flat_map(|table| {
+                table.all_columns().map(|own| column(&own.name, &own.data_type.to_string(), Some(table)))
+            })
+            .collect()
+        };
+        let all = bound.unwrap_or_else(listed).into_iter().sorted_by_key(|(is_partition, _)| !is_partition);
+        all.map(|(_, choice)| choice)
+            .filter(|choice| choice.name != STAND_IN)
+            .unique_by(|choice| choice.name.clone())
+            .collect_vec()
+    };
+    let described = || {
+        tables
+            .iter()
+            .filter(|(_, table)| !dictionary.lacks(table))
+            .map(|(_, table)| Lookup::Columns(table.clone()))
+            .unique()
+            .collect_vec()
+    };
+    let (all, wanted) = match before.iter().skip_while(|token| token.span.start < start).collect_vec().as_slice() {
         [.., opener, owner, dot] if dot.is(".") && opener.is_any(&TABLE_OPENERS) => {
-            (vec![Lookup::Tables(name(owner))], "")
+            (tables_of(&quote::bare(owner.text)), vec![Lookup::Tables(quote::bare(owner.text))])
         }
-        [.., owner, dot] if dot.is(".") => match tables.iter().find(|(alias, _)| *alias == name(owner)) {
-            Some((_, table)) => (vec![Lookup::Columns(table.clone())], ""),
-            None => (vec![Lookup::Tables(name(owner))], ""),
-        },
-        [.., opener] if opener.is("use") => (vec![Lookup::Databases], ""),
+        [.., owner, dot]
+            if dot.is(".")
+                && dictionary.names.contains_key(&quote::bare(owner.text))
+                && tables.iter().all(|(alias, _)| *alias != quote::bare(owner.text)) =>
+        {
+            let (owner, columns) = (quote::bare(owner.text), columns_at(Some(&quote::bare(owner.text))));
+            if columns.is_empty() { (tables_of(&owner), vec![Lookup::Tables(owner)]) } else { (columns, described()) }
+        }
+        [.., owner, dot] if dot.is(".") => (columns_at(Some(&quote::bare(owner.text))), described()),
+        [.., opener] if opener.is("use") => (databases(), vec![Lookup::Databases]),
         [.., opener] if opener.is_any(&TABLE_OPENERS) => {
-            (vec![Lookup::Tables(database.to_owned()), Lookup::Databases], "")
+            let own = ctes.iter().map(|name| named(name, "WITH query")).chain(tables_of(&database)).chain(databases());
+            (own.collect(), vec![Lookup::Tables(database.clone()), Lookup::Databases])
         }
-        _ => (tables.into_iter().map(|(_, table)| Lookup::Columns(table)).unique().collect(), KEYWORDS),
+        // A new name follows these: after AS, and straight after a table.
+        [.., last] if last.is("as") => Default::default(),
+        [.., last]
+            if matches!(last.kind, Kind::String | Kind::Number | Kind::QuotedName)
+                || last.is(")")
+                || (last.kind == Kind::Word && !is_keyword(last)) =>
+        {
+            (keywords().collect(), Vec::new())
+        }
+        [] => (keywords().collect(), Vec::new()),
+        _ => {
+            let function = |(name, rest): (&str, &str)| Choice {
+                inserted: format!("{name}("),
+                is_name: false,
+                ..named(name, rest)
+            };
+            (
+                columns_at(None).into_iter().chain(signatures::all().map(function)).chain(keywords()).collect(),
+                described(),
+            )
+        }
     };
-    let names = lookups.iter().filter_map(|lookup| dictionary.get(lookup)).flatten();
-    let names = names.filter(|name| name.starts_with(&typed)).map(|name| quote::name(name));
-    let keywords = keywords.split(' ').filter(|word| !typed.is_empty() && word.starts_with(&typed));
-    Suggestions {
-        choices: names.chain(keywords.map(str::to_uppercase)).unique().collect(),
-        typed: typed.len(),
-        selected: 0,
-        missing: lookups.iter().filter(|lookup| !dictionary.contains_key(lookup)).cloned().collect(),
+    Choices { all, missing: wanted.into_iter().filter(|lookup| !dictionary.has(lookup)).collect() }
+}
+
+fn keywords() -> impl Iterator<Item = Choice> {
+    KEYWORDS.split(' ').map(|word| Choice { inserted: word.to_uppercase(), is_name: false, ..named(word, "") })
+}
+
+fn is_keyword(token: &Token) -> bool {
+    KEYWORDS.split(' ').any(|word| token.is(word))
+}
+
+/// The columns that the binder sees between two parts of a statement, each with whether it is a partition's. Brackets that are
+/// still open are closed at the cursor or at the end. `None` if it does not parse even so.
+fn bound(
+    head: &str,
+    tail: &str,
+    owner: Option<&str>,
+    database: &str,
+    dictionary: &Dictionary,
+) -> Option<Vec<(bool, Choice)>> {
+    let count = |bracket: &str| significant(head).chain(significant(tail)).filter(|token| token.is(bracket)).count();
+    let open = count("(").saturating_sub(count(")")).min(4);
+    let attempt = |closed_here: usize| {
+        let text = blank_comments(&format!(
+            "{head}{STAND_IN}{}{tail}\n{}",
+            ")".repeat(closed_here),
+            ")".repeat(open - closed_here)
+        ));
+        Some(Texts::new(&text, &dictionary.tables)).filter(|texts| texts.tree.is_some())
+    };
+    let texts = (0..=open).rev().filter(|_| head.len() + tail.len() <= MOST_BOUND_BYTES).find_map(attempt)?;
+    let (staged, functions, aggregates, narrows_literals) = Default::default();
+    let query = Query::new(
+        &texts,
+        &Environment { catalog: &dictionary.tables, database, staged, functions, aggregates, narrows_literals },
+    );
+    let here = Span::at(head.len());
+    let is_around = |block: &&Block| {
+        block.view.is_none()
+            && (block.select.span.contains(here)
+                || (block.query.terms.len() == 1
+                    && block.query.order_by.is_some()
+                    && block.select.span.end <= here.start
+                    && block.query.span.contains(here)))
+    };
+    let around = query
+        .blocks
+        .iter()
+        .filter(is_around)
+        .sorted_by_key(|block| block.select.span.end - block.select.span.start)
+        .collect_vec();
+    let mut found = Vec::new();
+    for (depth, block) in around.iter().enumerate() {
+        // A subquery in a FROM can't see the other tables of that FROM.
+        if depth > 0 && block.sources().iter().any(|source| source.relation_span.contains(here)) {
+            continue;
+        }
+        let is_ordering = owner.is_none() && block.select.span.end <= here.start;
+        found.extend(
+            block
+                .outputs
+                .iter()
+                .filter(|_| is_ordering)
+                .map(|own| column(&own.name, &query.column(own.id).data_type.to_string(), None)),
+        );
+        for (source, input) in block
+            .sources()
+            .iter()
+            .zip(&block.inputs)
+            .filter(|(source, _)| owner.is_none_or(|owner| owner == source.alias))
+        {
+            let table = if let Origin::Stored(name) = &input.origin { dictionary.tables.get(name) } else { None };
+            found.extend(
+                input.columns.iter().map(|own| column(&own.name, &query.column(own.id).data_type.to_string(), table)),
+            );
+            found.extend((owner.is_none() && block.inputs.len() > 1).then(|| (false, named(&source.alias, "alias"))));
+        }
     }
+    Some(found).filter(|_| !around.is_empty())
 }
 
-const TABLE_OPENERS: [&str; 4] = ["from", "join", "table", "into"];
-
-fn name(token: &Token) -> String {
-    crate::syntax::quote::bare(token.text)
-}
-
-/// Each table with the name that it goes by. From tokens, since a query being typed does not parse.
+/// Each table with the name that it goes by. From tokens, since a query being typed may not parse.
 fn tables_named(tokens: &[Token], database: &str) -> Vec<(String, String)> {
-    let is_name = |token: &Token| {
-        token.kind == Kind::QuotedName || (token.kind == Kind::Word && !KEYWORDS.split(' ').any(|word| token.is(word)))
-    };
+    let is_name = |token: &Token| token.kind == Kind::QuotedName || (token.kind == Kind::Word && !is_keyword(token));
+    let name = |token: &Token| quote::bare(token.text);
     let mut in_from = false;
     let named = |(index, token): (usize, &Token)| {
         in_from = token.is_any(&["from", "join"]) || (in_from && !token.is_any(&["select", "where", "on", "by", "("]));
@@ -80,24 +238,64 @@ fn tables_named(tokens: &[Token], database: &str) -> Vec<(String, String)> {
     tokens.iter().enumerate().filter_map(named).collect()
 }
 
+impl Choices {
+    /// The name that a wrong one is most like, if any is close.
+    pub fn nearest(&self, wrong: &str) -> Option<&Choice> {
+        let distances = self.all.iter().map(|choice| (strsim::osa_distance(&choice.name, wrong), choice));
+        let (distance, choice) = distances.min_by_key(|(distance, choice)| (*distance, !choice.is_name))?;
+        (distance > 0 && distance <= (wrong.len() / 3).max(1)).then_some(choice)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::catalog::Column;
+    use crate::engine::commands::Answer;
 
-    fn at_bar(text: &str) -> Suggestions {
-        let names = |list: &str| list.split(' ').map(str::to_owned).collect();
-        let dictionary = Dictionary::from([
-            (Lookup::Tables("web".into()), names("hits hosts")),
-            (Lookup::Columns("web.hits".into()), names("url user when_seen")),
-        ]);
-        suggest(&text.replace('|', ""), text.find('|').unwrap(), "web", &dictionary)
+    fn at_bar(text: &str) -> Choices {
+        let mut dictionary = Dictionary::default();
+        let names = ["hits", "hosts"].map(|name| ("web".to_owned(), name.to_owned()));
+        dictionary.learn(Lookup::Tables("web".into()), Some(Answer::Tables(names.into())));
+        let (columns, partition_columns) =
+            (vec![Column::new("url", "string"), Column::new("user", "int")], vec![Column::new("dt", "date")]);
+        dictionary.know(Table { name: "web.hits".to_owned(), columns, partition_columns, ..Table::default() });
+        choices(&text.replace('|', ""), Span::at(text.find('|').unwrap()), "web", &dictionary)
+    }
+
+    fn names(text: &str) -> String {
+        at_bar(text)
+            .all
+            .iter()
+            .filter(|own| own.is_name)
+            .map(|own| format!("{} {}", own.inserted, own.detail))
+            .join("; ")
     }
 
     #[test]
-    fn names_follow_from_where_the_cursor_stands() {
-        assert_eq!(at_bar("SELECT h.U| FROM Hits AS h").choices, ["url", "`user`"]);
-        assert_eq!(at_bar("SELECT whe| FROM x, web.hits").choices, ["when_seen", "WHEN", "WHERE"]);
-        assert_eq!(at_bar("SELECT 'é' FROM web.ho|").choices, ["hosts"]);
-        assert_eq!(at_bar("SELECT 1 FROM hits; SELECT ur| FROM a.b").missing, [Lookup::Columns("a.b".into())]);
+    fn columns_come_from_the_bound_query_with_partitions_first() {
+        assert_eq!(names("SELECT sum(h.| FROM Hits AS h"), "dt date, partition; url string; `user` int");
+        assert_eq!(
+            names("WITH c AS (SELECT url AS u, count(*) AS n FROM hits GROUP BY url) SELECT | FROM c"),
+            "u string; n bigint"
+        );
+        assert_eq!(names("SELECT 1 FROM (SELECT length(url) AS size FROM hits) s JOIN hits ON s.|"), "size int");
+        assert_eq!(names("SELECT h.| , FROM hits h WHERE"), "dt date, partition; url string; `user` int");
+        assert!(names("SELECT count(*) AS n FROM hits ORDER BY |").contains("n bigint"));
+    }
+
+    #[test]
+    fn tables_and_what_is_missing_follow_from_the_place() {
+        assert_eq!(names("SELECT 'é' FROM web.|"), "hits table; hosts table");
+        assert_eq!(names("SELECT url AS |") + &names("SELECT url FROM hits |"), "");
+        assert_eq!(
+            at_bar("SELECT 1 FROM hits; USE a; SELECT | FROM b, web.gone").missing,
+            [Lookup::Columns("a.b".into())]
+        );
+        let near = |wrong| at_bar("SELECT | FROM hits").nearest(wrong).map(|own| own.name.clone());
+        assert_eq!(
+            [near("ulr"), near("coalesc"), near("zzz")],
+            [Some("url".to_owned()), Some("coalesce".to_owned()), None]
+        );
     }
 }

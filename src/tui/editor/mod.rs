@@ -2,6 +2,7 @@
 
 pub mod complete;
 mod highlight;
+mod signatures;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use highlight::Highlighter;
@@ -63,10 +64,47 @@ impl Editor {
     }
 
     pub fn go_to(&mut self, offset: usize) {
-        let (row, column) = position(&self.text, offset);
-        let [row, column] = [row, column].map(|place| u16::try_from(place).unwrap_or(u16::MAX));
         self.area.cancel_selection();
+        self.jump(position(&self.text, offset));
+    }
+
+    fn jump(&mut self, (row, column): (usize, usize)) {
+        let [row, column] = [row, column].map(|place| u16::try_from(place).unwrap_or(u16::MAX));
         self.area.move_cursor(CursorMove::Jump(row, column));
+    }
+
+    pub fn selection(&self) -> Option<Span> {
+        let (from, to) = self.area.selection_range().filter(|(from, to)| from != to)?;
+        Some(Span::new(self.offset(from), self.offset(to)))
+    }
+
+    pub fn select(&mut self, span: Span) {
+        self.go_to(span.start);
+        self.area.start_selection();
+        self.jump(position(&self.text, span.end));
+    }
+
+    /// Moves the cursor to an offset, and the selection's end with it.
+    pub fn extend_to(&mut self, offset: usize) {
+        if !self.area.is_selecting() {
+            self.area.start_selection();
+        }
+        self.jump(position(&self.text, offset));
+    }
+
+    /// The offset of what was last drawn at a place on the screen.
+    pub fn offset_at(&self, place: Position) -> Option<usize> {
+        Some(self.offset(self.area.cursor_at_position(place)?))
+    }
+
+    pub fn scroll(&mut self, lines: i16) {
+        self.area.scroll((lines, 0));
+    }
+
+    /// Puts text in the place of a span, in one step, and leaves the cursor after it.
+    pub fn splice(&mut self, span: Span, text: &str) {
+        self.select(span);
+        self.insert(0, text);
     }
 
     pub fn key(&mut self, key: KeyEvent) {
@@ -76,6 +114,10 @@ impl Editor {
         // A terminal without bracketed paste sends a pasted line break as Ctrl+J, which would delete the line.
         let key =
             if key == KeyEvent::new(KeyCode::Char('j'), KeyModifiers::CONTROL) { KeyCode::Enter.into() } else { key };
+        // A click leaves a selection of nothing, which a key would take for one.
+        if self.selection().is_none() && !key.modifiers.contains(KeyModifiers::SHIFT) {
+            self.area.cancel_selection();
+        }
         self.change(was_typing && continues_word, |area| _ = area.input(key));
     }
 
@@ -85,6 +127,7 @@ impl Editor {
         self.change(false, |area| {
             (0..replaced).for_each(|_| _ = area.delete_char());
             area.insert_str(text);
+            area.cancel_selection();
         });
     }
 

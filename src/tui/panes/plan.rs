@@ -1,29 +1,36 @@
 //! The lines that the estimated and the actual tree share, so that they scroll and fold together.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 
-use crate::plan::estimate::{Misestimate, first_misestimates};
+use crate::evidence::Case;
+use crate::evidence::timeline::Timeline;
 use crate::plan::{Plan, outline};
+use crate::report::marks::{Mark, marks};
+use crate::rules::Finding;
 
 #[derive(Default)]
 pub struct PlanPane {
     pub lines: Vec<outline::Line>,
     pub labels: Vec<String>,
-    pub firsts: Vec<usize>,
+    pub marks: BTreeMap<usize, Mark>,
+    pub timeline: Timeline,
+    /// The two trees are one, with a column for each figure.
+    pub is_merged: bool,
     pub folded: BTreeSet<usize>,
     pub cursor: usize,
     in_full: bool,
 }
 
 impl PlanPane {
-    pub fn show(&mut self, plan: &Plan) {
+    pub fn show(&mut self, case: &Case, findings: &[Finding]) {
+        let plan = case.best_plan();
         let labels = outline::labels(plan);
         if labels != self.labels {
-            *self = PlanPane { labels, in_full: self.in_full, ..PlanPane::default() };
+            *self = PlanPane { labels, in_full: self.in_full, is_merged: self.is_merged, ..PlanPane::default() };
         }
-        self.firsts = first_misestimates(plan);
+        (self.marks, self.timeline) = (marks(plan, findings), case.run.as_ref().map(Timeline::of).unwrap_or_default());
         self.lay_out(plan, self.operator());
     }
 
@@ -42,12 +49,13 @@ impl PlanPane {
     }
 
     pub fn go_to(&mut self, operator: Option<usize>) {
-        self.cursor = self.lines.iter().position(|line| Some(line.operator) == operator).unwrap_or(self.cursor);
+        self.cursor =
+            self.lines.iter().position(|line| operator.is_some() && line.own() == operator).unwrap_or(self.cursor);
     }
 
     /// On a subtree that is shown further up, goes there.
     pub fn toggle_fold(&mut self, plan: &Plan) {
-        let Some(line) = self.lines.get(self.cursor) else { return };
+        let Some(line) = self.lines.get(self.cursor).filter(|line| line.own().is_some()) else { return };
         if !line.repeated && !self.folded.remove(&line.operator) && !plan.operators[line.operator].inputs.is_empty() {
             self.folded.insert(line.operator);
         }
@@ -66,8 +74,8 @@ impl PlanPane {
 
     pub fn go_to_worst(&mut self, plan: &Plan) {
         self.unfold(plan);
-        let badness = |&index: &usize| {
-            (Misestimate::of(&plan.operators[index]).map(|error| error.factor as u64), plan.operators[index].rows())
+        let badness = |index: &usize| {
+            (self.marks.get(index).map(|mark| (mark.severity, mark.rows)), plan.operators[*index].rows())
         };
         self.go_to(self.lines.iter().map(|line| line.operator).max_by_key(badness));
     }

@@ -33,16 +33,29 @@ pub fn header(app: &App, width: usize) -> Line<'static> {
     let engine =
         case.and_then(|case| case.settings.engine()).map(|engine| format!(" · {}", engine.name())).unwrap_or_default();
     let server = version.map(|version| format!("  Hive {version}{engine}")).unwrap_or_default();
+    let is_narrow = width < 120;
     let state = case.map(|case| match () {
-        _ if case.script.is_empty() => "saved output".to_owned(),
-        _ if app.is_planned() => format!("planned in {}", text::seconds(case.compile_seconds)),
-        _ if app.planning.waits_for_key => "edited: F5 plans".to_owned(),
-        _ => "edited since".to_owned(),
+        _ if case.script.is_empty() => "  saved output".to_owned(),
+        _ if app.query.viewed.is_some() => ", viewed".to_owned(),
+        _ if app.is_planned() && is_narrow => String::new(),
+        _ if app.is_planned() => format!("  planned in {}", text::seconds(case.compile_seconds)),
+        _ if app.planning.waits_for_key => "  edited: F5 plans".to_owned(),
+        _ => "  edited since".to_owned(),
     });
-    let shared = if app.storing.shared.is_some() { "SHARED  " } else { "" };
-    let revision =
-        state.map(|state| format!("revision {} of {}  {state} ", app.session.current + 1, app.session.revisions.len()));
-    let right = format!("{shared}{}", revision.unwrap_or_default());
+    let (session, shared) = (&app.session, if app.storing.shared.is_some() { "SHARED  " } else { "" });
+    let place_in_script =
+        app.statement_at_cursor().filter(|(script, _)| script.statements.len() > 1 && app.query.viewed.is_none());
+    let statement =
+        place_in_script.map(|(script, index)| format!("statement {} of {}  ", index + 1, script.statements.len()));
+    let revision = state.map(|state| match case.filter(|case| case.script.is_empty()) {
+        Some(_) => format!("plan {} of {}{state} ", session.current + 1, session.revisions.len()),
+        None => format!(
+            "revision {} of {}{state} ",
+            session.number_of(session.current),
+            session.lineage(session.current).len()
+        ),
+    });
+    let right = format!("{shared}{}{}", statement.unwrap_or_default(), revision.unwrap_or_default());
     let left = text::pad(&format!(" {place}{server}"), width.saturating_sub(right.width() + 11));
     Line::from(vec![
         app.theme.span(" hivetune ", Role::Focus),
@@ -53,30 +66,29 @@ pub fn header(app: &App, width: usize) -> Line<'static> {
 
 /// The last message or Hive's objection to the text, and what is running.
 pub fn status(app: &App, width: usize) -> Lines {
-    let problem = app.query.problem.as_ref().map(|problem| (problem.describe(app.query.editor.text()), Role::High));
+    let problem = app.problem().map(|problem| (problem.describe(app.query.editor.text()), Role::High));
     let said = app
         .overlay
         .message
         .clone()
         .or(problem)
         .map(|(text, role)| wrapped(&format!(" {}", text::one_line(&text)), role, width));
-    let mut running =
-        [LaneId::Runs, LaneId::Metadata].into_iter().filter_map(|lane| app.lanes.task(lane)).map(|task| {
-            let (done, all) = (
-                task.vertices.iter().filter(|vertex| Some(vertex.completed) == vertex.total).count(),
-                task.vertices.len(),
-            );
-            let vertices = if all > 0 { format!(", {done} of {all} vertices") } else { String::new() };
-            format!(
-                "{}… {} s{vertices}",
-                if task.cancel.is_cancelled() { "Cancelling" } else { &task.label },
-                task.started.elapsed().as_secs()
-            )
-        });
-    let verdicts =
-        [LaneId::Metadata, LaneId::Runs].into_iter().filter_map(|lane| app.lanes.task(lane)?.verdict.as_ref());
+    let lanes = [LaneId::Runs, LaneId::Metadata].into_iter().chain(app.results.is_awaited.then_some(LaneId::Rows));
+    let fetching =
+        app.results.grid.as_ref().filter(|grid| grid.is_fetching()).map(|grid| format!("Fetching… {}", grid.extent()));
+    let running = lanes.clone().filter_map(|lane| app.lanes.task(lane)).map(|task| {
+        let (done, all) =
+            (task.vertices.iter().filter(|vertex| Some(vertex.completed) == vertex.total).count(), task.vertices.len());
+        let vertices = if all > 0 { format!(", {done} of {all} vertices") } else { String::new() };
+        format!(
+            "{}… {} s{vertices}",
+            if task.cancel.is_cancelled() { "Cancelling" } else { &task.label },
+            task.started.elapsed().as_secs()
+        )
+    });
+    let verdicts = lanes.filter_map(|lane| app.lanes.task(lane)?.verdict.as_ref());
     let stalled = verdicts.flat_map(|verdict| wrapped(&format!(" {}", text::one_line(verdict)), Role::Medium, width));
-    let running = Some(running.join("   ")).filter(|running| !running.is_empty());
+    let running = Some(running.chain(fetching).join("   ")).filter(|running| !running.is_empty());
     said.into_iter()
         .flatten()
         .take(MOST_STATUS_LINES)

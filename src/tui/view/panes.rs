@@ -4,13 +4,13 @@ use itertools::Itertools;
 use ratatui::Frame;
 use ratatui::layout::{Position, Rect};
 use ratatui::text::Line;
+use ratatui::widgets::Block;
 
 use crate::evidence::Case;
 use crate::evidence::hot_keys::HotKeys;
 use crate::report;
 use crate::text::{self, pad};
 use crate::tui::app::App;
-use crate::tui::lanes::LaneId;
 use crate::tui::page::{Lines, wrapped};
 use crate::tui::panes::Pane;
 use crate::tui::theme::Role;
@@ -28,47 +28,63 @@ pub fn title(app: &App, pane: Pane) -> String {
         Pane::Tables => "Tables".to_owned(),
         Pane::HotKeys => "Hot keys".to_owned(),
         Pane::Time => "Time".to_owned(),
+        Pane::Rows => "Rows".to_owned(),
+        Pane::Catalog => "Catalog".to_owned(),
     };
     format!("{} {name}", pane as usize + 1)
 }
 
+/// A pane's frame, which says so if what it holds is not about the statement at the cursor.
+pub fn frame_of(app: &App, pane: Pane, title: &str, stale: Option<String>) -> Block<'static> {
+    app.theme
+        .frame(title, app.focus == pane)
+        .title(stale.map(|words| app.theme.span(format!(" {words} "), Role::Medium)).unwrap_or_default())
+}
+
+fn query(frame: &mut Frame, app: &mut App, area: Rect) -> Option<Position> {
+    let state = match () {
+        _ if app.query.viewed.is_some() => {
+            format!(", as it was in revision {}", app.session.number_of(app.session.current))
+        }
+        _ if app.query.editor.text() == app.storing.saved_text => String::new(),
+        _ => " (not saved)".to_owned(),
+    };
+    let block =
+        app.theme.frame(&format!("{}: {}{state}", title(app, Pane::Query), app.query.source), app.focus == Pane::Query);
+    let inner = block.inner(area);
+    frame.render_widget(block, area);
+    let linked = app
+        .findings
+        .selected()
+        .and_then(|finding| finding.span)
+        .filter(|_| app.is_planned() || app.query.viewed.is_some());
+    let wrong = app.problem().filter(|_| app.query.viewed.is_none()).map(|problem| (problem.span, Role::Error));
+    let marks = linked.map(|span| (span, Role::Linked)).into_iter().chain(wrong).collect_vec();
+    let editor = app.query.viewed.as_mut().map_or(&mut app.query.editor, |own| &mut own.editor);
+    editor.draw(frame, inner, &app.theme, app.focus == Pane::Query, &marks, app.overlay.search.as_ref())
+}
+
 pub fn draw(frame: &mut Frame, app: &mut App, pane: Pane, area: Rect) -> Option<Position> {
-    if pane == Pane::Plan {
-        super::trees::draw(frame, app, area);
-        return None;
+    match pane {
+        Pane::Query => return query(frame, app, area),
+        Pane::Plan => super::trees::draw(frame, app, area),
+        Pane::Rows => super::grid::draw(frame, app, area),
+        Pane::Catalog => super::catalog::draw(frame, app, area),
+        _ => text_pane(frame, app, pane, area),
     }
-    let unsaved = if app.query.editor.text() == app.storing.saved_text { "" } else { " (not saved)" };
-    let name = if pane == Pane::Query { format!(": {}{unsaved}", app.query.source) } else { String::new() };
-    let block = app.theme.frame(&(title(app, pane) + &name), app.focus == pane);
+    None
+}
+
+fn text_pane(frame: &mut Frame, app: &mut App, pane: Pane, area: Rect) {
+    let block = frame_of(app, pane, &title(app, pane), app.stale.clone());
     let inner = block.inner(area);
     let (width, height) = (usize::from(inner.width), usize::from(inner.height));
     let case = app.session.case().cloned().unwrap_or_default();
     let lines = match pane {
-        Pane::Findings => findings(app, &case, width, height),
+        Pane::Findings => findings(app, &case, inner),
         Pane::Tables => tables(app, &case, width),
         Pane::HotKeys => hot_keys(app, width),
-        Pane::Time => time(app, &case, width),
-        _ => {
-            frame.render_widget(block, area);
-            let linked = app
-                .findings
-                .selected()
-                .and_then(|finding| finding.span)
-                .filter(|_| app.is_planned())
-                .map(|span| (span, Role::Linked));
-            let marks = linked
-                .into_iter()
-                .chain(app.query.problem.as_ref().map(|problem| (problem.span, Role::Error)))
-                .collect_vec();
-            return app.query.editor.draw(
-                frame,
-                inner,
-                &app.theme,
-                app.focus == pane,
-                &marks,
-                app.overlay.search.as_ref(),
-            );
-        }
+        _ => super::time::lines(app, &case, width),
     };
     let hidden = lines.len().saturating_sub(height);
     let top = app.scrolls.of(pane).map_or(0, |top| {
@@ -85,26 +101,32 @@ pub fn draw(frame: &mut Frame, app: &mut App, pane: Pane, area: Rect) -> Option<
         ratatui::widgets::Paragraph::new(shown).block(block.title_bottom(Line::from(more).right_aligned())),
         area,
     );
-    None
 }
 
 fn styled(app: &App, lines: Lines) -> Vec<Line<'static>> {
     lines.into_iter().map(|(text, role)| app.theme.span(text, role).into()).collect()
 }
 
-fn hint(app: &App, text: &str, width: usize) -> Vec<Line<'static>> {
+pub fn hint(app: &App, text: &str, width: usize) -> Vec<Line<'static>> {
     styled(app, wrapped(&format!(" {text}"), Role::Dim, width))
 }
 
-fn bar(share: f64) -> String {
-    let eighths = (share.clamp(0.0, 1.0) * (BAR_CELLS * 8) as f64).ceil() as usize;
-    let part = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
-    pad(&("█".repeat(eighths / 8) + part), BAR_CELLS)
+pub fn bar(share: f64) -> String {
+    bar_of(share, BAR_CELLS)
 }
 
-fn findings(app: &App, case: &Case, width: usize, height: usize) -> Vec<Line<'static>> {
-    let (all, selected) = (&app.findings.analysis.findings, app.findings.cursor);
-    let listed = (height / 2).max(1);
+pub fn bar_of(share: f64, cells: usize) -> String {
+    let eighths = (share.clamp(0.0, 1.0) * (cells * 8) as f64).ceil() as usize;
+    let part = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8];
+    pad(&("█".repeat(eighths / 8) + part), cells)
+}
+
+fn findings(app: &mut App, case: &Case, area: Rect) -> Vec<Line<'static>> {
+    let (width, listed, selected) = (usize::from(area.width), usize::from(area.height / 2).max(1), app.findings.cursor);
+    let (first, count) = ((selected + 1).saturating_sub(listed), app.findings.analysis.findings.len());
+    app.layout.note_items(area, first..count.min(first + listed));
+    let (app, unseen) = (&*app, count.saturating_sub(listed));
+    let all = &app.findings.analysis.findings;
     let row = |(index, finding): (usize, &crate::rules::Finding)| {
         let spans = vec![
             app.theme.span(
@@ -115,26 +137,25 @@ fn findings(app: &App, case: &Case, width: usize, height: usize) -> Vec<Line<'st
         ];
         Line::from(spans).style(app.theme.style(if index == selected { Role::Selected } else { Role::Text }))
     };
-    let mut lines =
-        all.iter().enumerate().skip((selected + 1).saturating_sub(listed)).take(listed).map(row).collect_vec();
+    let mut lines = all.iter().enumerate().skip(first).take(listed).map(row).collect_vec();
     let mut paragraphs = Lines::new();
     if let Some(finding) = app.findings.selected() {
         let clipped = finding.message.chars().count() + 6 > width;
-        paragraphs.push((String::new(), Role::Text));
+        paragraphs.push((if unseen > 0 { format!("     {unseen} more ↓↑") } else { String::new() }, Role::Dim));
         paragraphs.extend(clipped.then(|| (finding.message.clone(), Role::Heading)));
         paragraphs.extend(finding.detail.split('\n').map(|line| (line.to_owned(), Role::Text)));
         paragraphs.extend(finding.fixes.iter().map(|fix| (fix.describe(), Role::Good)));
         paragraphs.extend(app.notes_on(finding));
     } else {
         let empty = if app.session.case().is_some() {
-            "No findings."
+            report::text::nothing_found(case)
         } else {
             "Findings appear once the query is planned. A plan can be pasted, too."
         };
         paragraphs.push((empty.to_owned(), Role::Dim));
     }
     paragraphs.extend(app.session.case().and_then(|case| report::text::limits(case)).map(|limits| (limits, Role::Dim)));
-    paragraphs.extend(case.all_gaps().into_iter().map(|gap| (format!("Not known: {gap}"), Role::Dim)));
+    paragraphs.extend(case.remarks().into_iter().map(|remark| (remark, Role::Dim)));
     lines
         .extend(paragraphs.into_iter().flat_map(|(text, role)| styled(app, wrapped(&format!(" {text}"), role, width))));
     lines
@@ -190,42 +211,30 @@ fn hot_keys(app: &App, width: usize) -> Vec<Line<'static>> {
     };
     match app.findings.analysis.hot_keys.as_slice() {
         [] => hint(app, "s counts the top values of each join and GROUP BY key.", width),
-        all => all.iter().flat_map(section).collect(),
+        all => {
+            let all = all.iter().sorted_by(|a, b| top_share(b).total_cmp(&top_share(a))).collect_vec();
+            all.iter()
+                .map(|keys| key_summary(app, keys, width))
+                .chain([Line::default()])
+                .chain(all.iter().copied().flat_map(section))
+                .collect()
+        }
     }
 }
 
-fn time(app: &App, case: &Case, width: usize) -> Vec<Line<'static>> {
-    let row = |name: &str, share: f64, figures: String| {
-        Line::from(vec![
-            app.theme.span(format!(" {}", pad(name, 11)), Role::Text),
-            app.theme.span(bar(share), Role::Bar),
-            app.theme.span(figures, Role::Text),
-        ])
+/// The hot ones come first.
+fn top_share(keys: &HotKeys) -> f64 {
+    keys.values.first().map_or(0.0, |top| top.share + f64::from(u8::from(top.hot)))
+}
+
+fn key_summary(app: &App, keys: &HotKeys, width: usize) -> Line<'static> {
+    let (verdict, role) = match keys.values.first() {
+        Some(top) if top.hot => {
+            (format!("{} holds {}", text::clip(&top.display(), 12), text::percent(top.share)), Role::Medium)
+        }
+        Some(top) => (format!("even, top {}", text::percent(top.share)), Role::Text),
+        None => ("no rows".to_owned(), Role::Text),
     };
-    if let Some(task) = app.lanes.task(LaneId::Runs) {
-        let vertices = task.vertices.iter().map(|vertex| {
-            let failed = if vertex.failed > 0 { format!(", {} failed", vertex.failed) } else { String::new() };
-            let total = vertex.total.map_or("?".to_owned(), text::grouped);
-            let share = vertex.total.map_or(0.0, |total| vertex.completed as f64 / total.max(1) as f64);
-            row(
-                &vertex.name,
-                share,
-                format!(" {}/{total} tasks, {}{failed}", vertex.completed, vertex.status.to_lowercase()),
-            )
-        });
-        return hint(app, &task.label, width).into_iter().chain(vertices).collect();
-    }
-    let Some(run) = &case.run else { return hint(app, "a runs the query, and shows where its time goes.", width) };
-    let slowest = run.vertices.first().map_or(1.0, |vertex| vertex.seconds.max(0.001));
-    let vertices = run.vertices.iter().map(|vertex| {
-        let files = vertex.input_files.map(|files| format!(", {}", text::counted(files, "file"))).unwrap_or_default();
-        let flow = format!("{} → {}{files}", text::compact(vertex.input_records), text::compact(vertex.output_records));
-        row(&vertex.name, vertex.seconds / slowest, format!(" {:>6} {flow}", text::seconds(vertex.seconds)))
-    });
-    let summary = report::text::run_summary(run);
-    summary[..summary.len() - run.vertices.len()]
-        .iter()
-        .flat_map(|line| hint(app, line, width))
-        .chain(vertices)
-        .collect()
+    let name = pad(&format!("{}.{}", text::unqualified(&keys.table), keys.key), width.saturating_sub(19).min(44));
+    app.theme.span(format!(" {name} {verdict}"), role).into()
 }

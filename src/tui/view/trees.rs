@@ -1,124 +1,207 @@
-//! The estimated and the actual tree, line for line.
+//! The estimated and the actual tree, line for line, or as one tree with columns.
 
+use itertools::Itertools;
 use ratatui::Frame;
-use ratatui::layout::{Constraint, Layout, Rect};
-use ratatui::text::Line;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Margin, Rect};
+use ratatui::text::{Line, Span};
 use ratatui::widgets::Paragraph;
 
-use crate::plan::estimate::Misestimate;
-use crate::plan::outline;
-use crate::text::{compact, pad};
+use super::panes::{bar_of, frame_of};
+use crate::evidence::Case;
+use crate::plan::{Plan, outline};
+use crate::report::marks::LEGEND;
+use crate::text::{self, clip, compact, pad};
 use crate::tui::app::App;
 use crate::tui::page::wrapped;
 use crate::tui::panes::Pane;
 use crate::tui::theme::Role;
 
-/// Below this, vertices and misestimates are written short.
-const ROOMY: usize = 56;
+/// Below this width, vertices, marks and the actual tree's labels are written short.
+const ROOMY: u16 = 120;
 
-pub fn draw(frame: &mut Frame, app: &App, area: Rect) {
-    let [left, right] = Layout::horizontal([Constraint::Fill(1); 2]).areas(area);
-    let case = app.session.case().cloned().unwrap_or_default();
-    let (plan, tree, theme, focused) = (case.best_plan(), &app.tree, &app.theme, app.focus == Pane::Plan);
-    let (width, height) =
-        (usize::from(left.width.min(right.width).saturating_sub(2)), usize::from(area.height.saturating_sub(2)));
-    let roomy = width >= ROOMY;
-    let top = tree.cursor.saturating_sub(height / 2).min(tree.lines.len().saturating_sub(height));
-    let rows = |rows: Option<u64>| format!(" {:>4} ", rows.map_or("-".to_owned(), compact));
-    let label = |line: &outline::Line, width: usize| {
-        let mark = if line.repeated {
-            "↑ "
-        } else if tree.folded.contains(&line.operator) {
-            "▸ "
-        } else {
-            ""
+/// `R2` for `Reducer 2`
+pub fn short(vertex: &str) -> String {
+    vertex.replace(|c: char| c.is_lowercase() || c == ' ' || c == '-', "")
+}
+
+struct Trees<'a> {
+    app: &'a App,
+    plan: &'a Plan,
+    is_roomy: bool,
+}
+
+impl Trees<'_> {
+    fn label(&self, line: &outline::Line, width: usize, is_short: bool) -> String {
+        let mark = match () {
+            _ if line.repeated => "↑ ",
+            _ if line.own().is_some_and(|own| self.app.tree.folded.contains(&own)) => "▸ ",
+            _ => "",
         };
         // Deep in a tree, the nearest rails say the most.
-        let cut = line.rails.chars().count().saturating_sub(width / 6 * 2);
+        let cut = line.rails.chars().count().saturating_sub((width / 6 * 2).max(4));
         let rails: String = line.rails.chars().skip(cut).collect();
-        pad(&format!("{}{rails}{mark}{}", if cut > 0 { "…" } else { "" }, tree.labels[line.operator]), width)
-    };
-    let pair = |(index, line): (usize, &outline::Line)| {
-        let operator = &plan.operators[line.operator];
+        let label = line.label(&self.app.tree.labels);
+        let verb = || {
+            if label.contains(" join") {
+                "join"
+            } else {
+                label.trim_start_matches("pre-").split(' ').next().unwrap_or_default()
+            }
+        };
+        pad(&format!("{}{rails}{mark}{}", if cut > 0 { "…" } else { "" }, if is_short { verb() } else { label }), width)
+    }
+
+    fn vertex(&self, line: &outline::Line) -> Span<'static> {
         let vertex = line.vertex.clone().unwrap_or_default();
-        let vertex = if roomy {
-            pad(&format!(" {vertex}"), 12)
-        } else {
-            pad(&vertex.replace(|c: char| c.is_lowercase() || c == ' ' || c == '-', ""), 4)
+        self.app
+            .theme
+            .span(if self.is_roomy { pad(&format!(" {vertex}"), 12) } else { pad(&short(&vertex), 4) }, Role::Dim)
+    }
+
+    fn estimated(&self, line: &outline::Line) -> String {
+        format!(" {:>4} ", line.rows(self.plan, |own| own.estimated_rows).map_or("-".to_owned(), compact))
+    }
+
+    /// The actual rows, the mark, and on a vertex's first line its time.
+    fn measured(&self, line: &outline::Line) -> Vec<Span<'static>> {
+        let (theme, tree) = (&self.app.theme, &self.app.tree);
+        let rows = match line.rows(self.plan, |own| own.rows_so_far) {
+            Some(so_far) => format!("{:>5}+", compact(so_far)),
+            None => format!(" {:>4} ", line.rows(self.plan, |own| own.actual_rows).map_or("-".to_owned(), compact)),
         };
-        let estimated = vec![theme.span(
-            label(line, width.saturating_sub(vertex.chars().count() + 6)) + &rows(operator.estimated_rows),
-            Role::Text,
-        )];
-        let error = Misestimate::of(operator);
-        let first = if tree.firsts.contains(&line.operator) { " ◀ first" } else { "" };
-        let mark = error.map(|error| {
-            let size = if roomy { error.describe() } else { format!("{}×", compact(error.factor.round() as u64)) };
-            format!("{} {size}{first}", if error.over { "▼" } else { "▲" })
+        let mark = line.own().and_then(|own| tree.marks.get(&own));
+        let marked = mark
+            .map(|mark| if self.is_roomy { format!("{} {}", mark.sign, mark.words) } else { mark.sign.to_string() })
+            .unwrap_or_default();
+        let step = line.vertex.as_ref().and_then(|vertex| tree.timeline.of_vertex(vertex));
+        let (share, role) = step.map_or((0.0, Role::Text), |step| {
+            (tree.timeline.share(step), if step.is_critical { Role::Medium } else { Role::Bar })
         });
-        let mark_width = if tree.firsts.is_empty() {
-            0
-        } else if roomy {
-            21
-        } else {
-            15
-        };
-        let grade =
-            error.map_or(Role::Text, |error| [Role::Low, Role::Medium, Role::High][usize::from(error.grade()) - 1]);
-        let actual = vec![
+        let time = step.map(|step| {
+            let (path, seconds) = (
+                if step.is_critical { '●' } else { ' ' },
+                text::seconds(step.seconds).replace(" min ", "m").replace(" s", "s"),
+            );
+            format!("{path}{seconds:>6}{:>4.0}%", share * 100.0)
+        });
+        vec![
+            theme.span(rows, Role::Text),
             theme.span(
-                format!(
-                    " {}{}",
-                    label(line, width.saturating_sub(mark_width + 7)),
-                    operator
-                        .rows_so_far
-                        .map_or(rows(operator.actual_rows), |so_far| format!("{:>5}+", compact(so_far)))
-                ),
-                Role::Text,
+                pad(&marked, if self.is_roomy { 16 } else { 1 }),
+                mark.map_or(Role::Text, |mark| mark.severity.into()),
             ),
-            theme.span(pad(&mark.unwrap_or_default(), mark_width), grade),
-        ];
+            theme.span(pad(&time.unwrap_or_default(), if self.is_roomy { 13 } else { 12 }), role),
+            theme.span(bar_of(share, if self.is_roomy { 10 } else { 3 }), role),
+        ]
+    }
+
+    fn styled(&self, index: usize, line: &outline::Line, spans: Vec<Span<'static>>) -> Line<'static> {
+        let app = self.app;
         let role = match () {
-            _ if focused && index == tree.cursor => Role::Selected,
-            _ if app.findings.selected().is_some_and(|finding| finding.operator == Some(line.operator)) => Role::Linked,
+            _ if app.focus == Pane::Plan && index == app.tree.cursor => Role::Selected,
+            _ if app
+                .findings
+                .selected()
+                .is_some_and(|finding| finding.operator.is_some() && finding.operator == line.own()) =>
+            {
+                Role::Linked
+            }
             _ => Role::Text,
         };
-        let estimated = [vec![theme.span(vertex, Role::Dim)], estimated].concat();
-        (Line::from(estimated).style(theme.style(role)), Line::from(actual).style(theme.style(role)))
-    };
-    let (estimated, actual): (Vec<_>, Vec<_>) = tree.lines.iter().enumerate().skip(top).take(height).map(pair).unzip();
-    let place = if tree.lines.len() > height {
-        format!(" {} of {} ", tree.cursor + 1, tree.lines.len())
-    } else {
-        String::new()
-    };
-    let title = format!("3 Estimated{}", if plan.cut_off { " (the plan is cut off)" } else { "" });
-    frame.render_widget(
-        Paragraph::new(estimated).block(theme.frame(&title, focused).title_bottom(Line::from(place).right_aligned())),
-        left,
-    );
+        Line::from(spans).style(app.theme.style(role))
+    }
+}
 
-    let (title, actual) = match &case.run {
+/// The title of the actual tree, or why there is none.
+fn actual_title(app: &App, case: &Case) -> Result<String, &'static str> {
+    match &case.run {
         Some(run) if run.is_partial() && !run.is_of_another_plan() => {
-            (format!("Actual so far{}", if app.following.is_some() { ", live" } else { "" }), Paragraph::new(actual))
+            Ok(format!("Actual so far{}", if app.following.is_some() { ", live" } else { "" }))
         }
-        _ if plan.has_actual_rows() => (
-            format!("Actual, by {}", case.run.as_ref().map_or("EXPLAIN ANALYZE", |run| run.method.describe())),
-            Paragraph::new(actual),
-        ),
-        run => {
-            let why = match run {
-                Some(run) if run.job.is_some() => {
-                    " The job runs another plan than this one. Add its owner's SET lines to see its rows."
-                }
-                Some(_) => " The server gave no row counts for this run.",
-                None if case.script.is_empty() || app.lanes.target.is_none() => {
-                    " Actual rows need the query and a connection, or the output of EXPLAIN ANALYZE."
-                }
-                None => " a runs the query, for its actual rows.",
-            };
-            ("Actual".to_owned(), theme.paragraph(wrapped(why, Role::Dim, width)))
+        run if case.best_plan().has_actual_rows() => {
+            Ok(format!("Actual, by {}", run.as_ref().map_or("EXPLAIN ANALYZE", |run| run.method.describe())))
         }
+        Some(run) if run.job.is_some() => {
+            Err(" The job runs another plan than this one. Add its owner's SET lines to see its rows.")
+        }
+        Some(_) => Err(" The server gave no row counts for this run."),
+        None if app.session.case().is_some() && (case.script.is_empty() || app.lanes.target.is_none()) => {
+            Err(" Actual rows need the query and a connection, or the output of EXPLAIN ANALYZE.")
+        }
+        None => Err(" a runs the query, for its actual rows."),
+    }
+}
+
+pub fn draw(frame: &mut Frame, app: &mut App, area: Rect) {
+    let case = app.session.case().cloned().unwrap_or_default();
+    let (title, is_roomy) = (actual_title(app, &case), area.width >= ROOMY);
+    let has_selection = app.focus == Pane::Plan && !app.tree.lines.is_empty();
+    let [area, selected, legend] =
+        Layout::vertical([Fill(1), Length(has_selection.into()), Length(title.is_ok().into())]).areas(area);
+    let (height, count) = (usize::from(area.height.saturating_sub(2)), app.tree.lines.len());
+    let top = app.tree.cursor.saturating_sub(height / 2).min(count.saturating_sub(height));
+    app.layout.note_items(area.inner(Margin::new(1, 1)), top..count);
+    let app = &*app;
+    let (trees, theme) = (Trees { app, plan: case.best_plan(), is_roomy }, &app.theme);
+    let shown = app.tree.lines.iter().enumerate().skip(top).take(height).collect_vec();
+
+    if let Some(line) = app.tree.lines.get(app.tree.cursor) {
+        let mark =
+            line.own().and_then(|own| app.tree.marks.get(&own)).map(|mark| format!("{} {}: ", mark.sign, mark.words));
+        frame.render_widget(
+            theme.span(
+                clip(&format!(" {}{}", mark.unwrap_or_default(), line.label(&app.tree.labels)), selected.width.into()),
+                Role::Text,
+            ),
+            selected,
+        );
+    }
+    frame.render_widget(theme.span(format!(" {LEGEND}"), Role::Dim), legend);
+    let place =
+        Line::from(if count > height { format!(" {} of {count} ", app.tree.cursor + 1) } else { String::new() })
+            .right_aligned();
+    let cut_off = if trees.plan.cut_off { " (the plan is cut off)" } else { "" };
+    let width_of = |spans: &[Span]| spans.iter().map(Span::width).sum::<usize>();
+    let estimated = |line: &outline::Line, width: usize| {
+        let vertex = trees.vertex(line);
+        let label = trees.label(line, width.saturating_sub(vertex.width() + 8), false);
+        vec![vertex, theme.span(label + &trees.estimated(line), Role::Text)]
     };
-    frame.render_widget(actual.block(theme.frame(&title, focused)), right);
+    if app.tree.is_merged {
+        let line = |&(index, line): &(usize, &outline::Line)| {
+            let measured = if title.is_ok() { trees.measured(line) } else { Vec::new() };
+            trees.styled(
+                index,
+                line,
+                [estimated(line, usize::from(area.width).saturating_sub(width_of(&measured))), measured].concat(),
+            )
+        };
+        let title =
+            format!("3 Plan{cut_off}: estimated rows{}", if title.is_ok() { ", actual rows, time" } else { "" });
+        let block = frame_of(app, Pane::Plan, &title, app.stale.clone()).title_bottom(place);
+        return frame.render_widget(Paragraph::new(shown.iter().map(line).collect_vec()).block(block), area);
+    }
+
+    // Where room is short, the labels are read on the left, and the right repeats only their first words.
+    let [left, right] = Layout::horizontal([
+        Fill(1),
+        if is_roomy { Fill(1) } else { Length(if title.is_ok() { 35 } else { 22 }.min(area.width / 2)) },
+    ])
+    .areas(area);
+    let lines =
+        shown.iter().map(|&(index, line)| trees.styled(index, line, estimated(line, left.width.into()))).collect_vec();
+    let block = frame_of(app, Pane::Plan, &format!("3 Estimated{cut_off}"), app.stale.clone()).title_bottom(place);
+    frame.render_widget(Paragraph::new(lines).block(block), left);
+    let width = usize::from(right.width.saturating_sub(2));
+    let line = |&(index, line): &(usize, &outline::Line)| {
+        let measured = trees.measured(line);
+        let label = trees.label(line, width.saturating_sub(width_of(&measured)), !is_roomy);
+        trees.styled(index, line, [vec![theme.span(label, Role::Text)], measured].concat())
+    };
+    let actual = match &title {
+        Ok(_) => Paragraph::new(shown.iter().map(line).collect_vec()),
+        Err(why) => theme.paragraph(wrapped(why, Role::Dim, width)),
+    };
+    frame.render_widget(actual.block(frame_of(app, Pane::Plan, title.as_deref().unwrap_or("Actual"), None)), right);
 }

@@ -1,0 +1,211 @@
+//! Gathers what a site runs, and finds what would help most of it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow, ensure};
+use itertools::Itertools;
+
+use super::{Checked, Command, Engine, Source, is_fatal};
+use crate::evidence::workload::{Group, Seen, Tally, log};
+use crate::hive::watch::Watcher;
+use crate::layout::shared::{self, Action, Member};
+use crate::syntax::script::Script;
+use crate::syntax::variables::Variables;
+use crate::{files, rules};
+
+/// Where the queries are.
+#[derive(Default)]
+pub struct Origins {
+    /// Files and folders of SQL and of logs.
+    pub paths: Vec<PathBuf>,
+    /// The web UI's recent queries, with any addresses that take the place of those that the servers name.
+    pub recent: Option<Vec<String>>,
+    /// So many days of `sys.query_history`.
+    pub history: Option<u16>,
+}
+
+#[derive(Default)]
+pub struct Gathered {
+    /// The costliest first.
+    pub groups: Vec<Group>,
+    /// For the first groups, the plan's findings or why there is no plan.
+    pub checked: Vec<Result<Checked>>,
+    pub actions: Vec<Action>,
+    pub errors: Vec<anyhow::Error>,
+}
+
+fn add_script(tally: &mut Tally, source: &Source, variables: &Variables) {
+    let (script, mut database) = (Script::new(&source.text, &source.with_sourced(variables)), None);
+    for statement in &script.statements {
+        database = crate::hive::database_used(&statement.sql.text).or(database);
+        tally.add(Seen {
+            sql: &statement.sql.text,
+            source: &source.name,
+            database: database.as_deref(),
+            seconds: None,
+        });
+    }
+}
+
+/// A file is a log if it names a query as Hive's logs do. Otherwise it is given back as SQL.
+fn read(tally: &mut Tally, path: &Path) -> Result<Option<Source>> {
+    let name = path.display().to_string();
+    if files::is_script(path) {
+        return Source::read(path).map(Some);
+    }
+    let (mut reader, mut text) = (log::Reader::new(tally, &name), String::new());
+    files::each_line(path, |line| {
+        ensure!(
+            !line.starts_with('\u{1f}'),
+            "{name} is compressed; unpack it, or pipe it in with zcat and give - as the path"
+        );
+        reader.line(line);
+        if reader.started() == 0 && (text.len() as u64) < files::MAX_TEXT_BYTES {
+            text.extend([line, "\n"]);
+        }
+        Ok(())
+    })?;
+    let source = (reader.started() == 0).then(|| Source::new(&name, Some(path), text));
+    let is_sql = |own: &Source| {
+        Script::new(&own.text, &Variables::new())
+            .statements
+            .iter()
+            .any(|own| crate::syntax::parse::statement(&own.sql.text).is_ok())
+    };
+    ensure!(
+        source.as_ref().is_none_or(is_sql),
+        "{name} has no query; a log of HiveServer2 names them in its \"Compiling command\" lines, which take the level INFO"
+    );
+    Ok(source)
+}
+
+impl Origins {
+    /// Counts the queries of the logs, and gives the scripts.
+    fn read_files(&self, tally: &mut Tally) -> Vec<Result<Source>> {
+        let is_wanted = |path: &Path| files::is_script(path) || files::is_log(path);
+        let paths = self.paths.iter().flat_map(|path| files::files_in(path, is_wanted, ".sql or .log"));
+        paths.filter_map(|path| path.and_then(|path| read(tally, &path)).transpose()).collect()
+    }
+
+    pub fn without_server(&self, variables: &Variables) -> Gathered {
+        self.gathered(Tally::default(), variables)
+    }
+
+    fn gathered(&self, mut tally: Tally, variables: &Variables) -> Gathered {
+        let scripts = self.read_files(&mut tally).into_iter();
+        let errors = scripts
+            .filter_map(|source| source.map(|source| add_script(&mut tally, &source, variables)).err())
+            .collect();
+        Gathered { groups: tally.ranked(), errors, ..Gathered::default() }
+    }
+}
+
+impl Engine {
+    async fn tally_of_server(&mut self, origins: &Origins) -> Result<Tally> {
+        let mut tally = Tally::default();
+        if let Some(web_uis) = &origins.recent {
+            let mut watcher = Watcher::new(&self.target.url, web_uis);
+            let ended = watcher.ended().await;
+            watcher.close().await;
+            for (sql, seconds) in ended? {
+                tally.add(Seen { sql: &sql, source: "web UI", database: None, seconds: Some(seconds) });
+            }
+        }
+        if let Some(days) = origins.history {
+            self.say(format!("Reading {} of sys.query_history", crate::text::counted(days.into(), "day")));
+            self.hive.history(days, &mut tally).await?;
+        }
+        Ok(tally)
+    }
+
+    /// The scripts as they are, and one example of each of the costliest logged groups that name a table.
+    pub(super) async fn queries_of(&mut self, origins: &Origins, table: &str) -> Result<[Vec<Result<Source>>; 2]> {
+        const MOST_GROUPS: usize = 50;
+        let (mut tally, bare) = (self.tally_of_server(origins).await?, crate::text::unqualified(table));
+        let scripts = origins.read_files(&mut tally);
+        let naming =
+            tally.ranked().into_iter().filter(|group| group.sql.to_lowercase().contains(bare)).take(MOST_GROUPS);
+        let source = |(index, group): (usize, Group)| {
+            Ok(Source::new(&format!("{}, group {}", group.source, index + 1), None, group.script()))
+        };
+        Ok([scripts, naming.enumerate().map(source).collect()])
+    }
+}
+
+pub struct RankWorkload {
+    pub origins: Origins,
+    /// How many of the costliest groups to plan. No data is read for that.
+    pub planned: usize,
+    pub options: rules::Options,
+}
+
+impl Command for RankWorkload {
+    type Output = Gathered;
+
+    async fn run(self, engine: &mut Engine) -> Result<Gathered> {
+        engine.hive.connect().await?;
+        let tally = engine.tally_of_server(&self.origins).await?;
+        let mut gathered = self.origins.gathered(tally, &engine.target.variables);
+        let count = gathered.groups.len().min(self.planned);
+        (count > 0).then(|| {
+            engine.say(format!("Planning {} of {}", count, crate::text::counted(gathered.groups.len() as u64, "group")))
+        });
+        for group in &gathered.groups[..count] {
+            let source = Source::new(&group.source, None, group.script());
+            engine.begin(&source);
+            gathered.checked.push(match engine.plan(&source.text, 0).await {
+                Err(error) if is_fatal(&error) => return Err(error),
+                Err(error) => Err(anyhow!("{error:#}")),
+                Ok(case) => Ok(Checked {
+                    source: source.name,
+                    analysis: rules::analyse(&case, &self.options),
+                    case: case.into(),
+                    is_one_of_many: false,
+                }),
+            });
+        }
+        let planned = gathered.checked.iter().enumerate().filter_map(|(index, own)| Some((index, own.as_ref().ok()?)));
+        let members: Vec<Member> = planned
+            .clone()
+            .map(|(index, own)| Member { index, group: &gathered.groups[index], case: &own.case })
+            .collect();
+        let mut actions = shared::actions(&members, self.options.min_bytes);
+        actions.extend(upkeep(planned, &gathered.groups));
+        gathered.actions = shared::ranked(actions);
+        Ok(gathered)
+    }
+}
+
+/// One action for each kind of fault of a table, however many findings tell of it.
+fn upkeep<'a>(planned: impl Iterator<Item = (usize, &'a Checked)>, groups: &[Group]) -> Vec<Action> {
+    let kind = |finding: &rules::Finding| match finding
+        .fixes
+        .first()
+        .filter(|fix| fix.safety() == crate::rewrite::Safety::Maintenance)
+    {
+        _ if rules::OF_LAYOUT.contains(&finding.rule) => Some("layout"),
+        Some(fix) if fix.statements().first().is_some_and(|first| first.starts_with("ANALYZE")) => Some("analyze"),
+        fix => fix.map(|_| finding.rule),
+    };
+    let met = planned.flat_map(|(index, own)| {
+        own.analysis
+            .findings
+            .iter()
+            .filter_map(move |finding| Some(((kind(finding)?, finding.table.clone()?), (index, finding))))
+    });
+    let action = |((kind, table), met): ((&'static str, String), Vec<(usize, &rules::Finding)>)| {
+        let worst = met.iter().map(|(_, finding)| finding).max_by_key(|finding| (finding.severity, finding.cost))?;
+        let (title, statements) = match kind {
+            "layout" => {
+                (format!("Give {table} a layout for its queries: hivetune table {table} --queries …"), Vec::new())
+            }
+            _ => (
+                worst.fixes[0].title.clone(),
+                rules::merged(met.iter().flat_map(|(_, finding)| finding.fixes[0].statements())),
+            ),
+        };
+        let helped = met.iter().map(|(index, _)| (*index, &groups[*index]));
+        Some(Action { statements, ..Action::new(kind, title, format!("{}.", worst.message), vec![table], helped) })
+    };
+    met.into_group_map().into_iter().filter_map(action).collect()
+}

@@ -1,0 +1,39 @@
+//! Runs the user's own SELECT, SHOW or DESCRIBE for its rows.
+
+use anyhow::Result;
+use hiveserver2_thrift::{Demand, Statement};
+
+use super::{Collector, Observer, Problem, measurable};
+use crate::evidence::Case;
+use crate::syntax::script::{self, Script};
+
+/// What a grid may hold. The rest of a larger result stays on the server.
+pub const MOST_HELD_BYTES: u64 = 256 << 20;
+
+fn paced(sql: String, demand: Demand) -> Statement {
+    let mut statement = Statement::new(sql);
+    (statement.demand, statement.max_bytes, statement.follow) = (Some(demand), Some(MOST_HELD_BYTES), true);
+    statement
+}
+
+impl Collector {
+    pub async fn read_select(&mut self, case: &Case, demand: Demand, observer: Observer<'_>) -> Result<()> {
+        anyhow::ensure!(!case.plan.writes(), "the server's plan for this statement writes, so it is not run");
+        let sql = measurable(case)?;
+        self.enter(case).await?;
+        self.link.run(paced(sql, demand), observer).await
+    }
+
+    /// A statement of a script that reads no data.
+    pub async fn read_metadata(
+        &mut self,
+        script: &Script,
+        own: &script::Statement,
+        demand: Demand,
+        observer: Observer<'_>,
+    ) -> Result<()> {
+        self.link.enter(script.before(own)).await?;
+        let outcome = self.link.run_unlocked(paced(own.sql.text.clone(), demand), observer).await;
+        outcome.map_err(|error| Problem::locate(error, own, Some(0)))
+    }
+}
