@@ -13,7 +13,7 @@ use crate::trace::{self, Trace};
 use crate::transport::{self, Transport, sniff};
 use crate::{Error, JdbcUrl, envelope, wire};
 
-/// V10, as the JDBC driver sends: the newest that every supported server knows.
+/// The URL's `retries` is cut to this.
 const MOST_ROUNDS: usize = 10;
 /// Parameters of the URL, and the keys under which the server takes them.
 pub(crate) const PASSED_ON: [(&str, &str); 4] = [
@@ -22,6 +22,7 @@ pub(crate) const PASSED_ON: [(&str, &str); 4] = [
     ("wmPool", "set:hivevar:wmpool"),
     ("applicationName", "set:hivevar:wmapp"),
 ];
+/// V10, as the JDBC driver sends: the newest that every supported server knows.
 const PROTOCOL: i32 = 9;
 const FIRST_COLUMNAR_PROTOCOL: i32 = 5;
 /// Above the longest wait of a status call: a 5 s long poll plus 30 s for progress.
