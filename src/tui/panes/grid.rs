@@ -1,10 +1,9 @@
 //! The rows of a result, as far as they have been fetched, and the cell that the cursor is on.
 
-use std::cmp::Ordering;
-
 use itertools::Itertools;
 use unicode_width::UnicodeWidthStr;
 
+use super::sorting::Sorting;
 use crate::engine::reading::{Demand, Row};
 use crate::report::export::Heading;
 use crate::text;
@@ -31,8 +30,7 @@ pub struct Grid {
     pub columns: Vec<Heading>,
     pub widths: Vec<usize>,
     rows: Vec<Row>,
-    /// The column that it is sorted by, whether that is descending, and the rows in that order.
-    sorted: Option<(usize, bool, Vec<usize>)>,
+    sorted: Option<Sorting>,
     pub rest: Rest,
     pub seconds: Option<f64>,
     pub row: usize,
@@ -67,7 +65,9 @@ impl Grid {
             *width = cells.map(|cell| text::clip(cell.trim_end(), widest).width()).fold(*width, usize::max);
         }
         self.rows.extend(rows);
-        self.sorted.take().into_iter().for_each(|(column, descending, _)| self.sort(column, descending));
+        if let Some(sorting) = &mut self.sorted {
+            sorting.take_in(&self.rows);
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -75,7 +75,7 @@ impl Grid {
     }
 
     pub fn get(&self, place: usize) -> Option<&Row> {
-        self.rows.get(self.sorted.as_ref().map_or(Some(place), |(.., order)| order.get(place).copied())?)
+        self.rows.get(self.sorted.as_ref().map_or(Some(place), |sorting| sorting.row_at(place))?)
     }
 
     pub fn all(&self) -> impl Iterator<Item = &Row> {
@@ -83,34 +83,19 @@ impl Grid {
     }
 
     pub fn sorting(&self) -> Option<(usize, bool)> {
-        self.sorted.as_ref().map(|(column, descending, _)| (*column, *descending))
+        self.sorted.as_ref().map(|sorting| (sorting.column, sorting.is_descending))
     }
 
     /// Ascending, then descending, then as it came.
     pub fn cycle_sort(&mut self) {
-        match self.sorting().filter(|(column, _)| *column == self.column) {
-            Some((_, true)) => self.sorted = None,
-            before => self.sort(self.column, before.is_some()),
-        }
-        self.row = 0;
-    }
-
-    /// NULL comes last either way. Numbers that a double can't tell apart go by their digits.
-    fn sort(&mut self, column: usize, descending: bool) {
-        let Some(is_numeric) = self.columns.get(column).map(Heading::is_numeric) else { return };
-        let key = |row: &'_ Row| {
-            row[column].as_ref().filter(|_| is_numeric).and_then(|cell| cell.parse::<f64>().ok()).unwrap_or(0.0)
+        self.sorted = match self.sorted.take().filter(|sorting| sorting.column == self.column) {
+            Some(sorting) if sorting.is_descending => None,
+            Some(sorting) => Some(sorting.descending()),
+            None => {
+                self.columns.get(self.column).map(|own| Sorting::ascending(&self.rows, self.column, own.is_numeric()))
+            }
         };
-        let (numbers, mut order) = (self.rows.iter().map(key).collect_vec(), (0..self.len()).collect_vec());
-        order.sort_by(|&a, &b| {
-            let (Some(ours), Some(theirs)) = (&self.rows[a][column], &self.rows[b][column]) else {
-                return self.rows[a][column].is_none().cmp(&self.rows[b][column].is_none());
-            };
-            let by_digits = if numbers[a] < 0.0 { theirs.cmp(ours) } else { ours.cmp(theirs) };
-            let ascending: Ordering = numbers[a].total_cmp(&numbers[b]).then(by_digits);
-            if descending { ascending.reverse() } else { ascending }
-        });
-        self.sorted = Some((column, descending, order));
+        self.row = 0;
     }
 
     /// Near the last row it asks for more, and a jump to the end asks for all.

@@ -5,6 +5,7 @@ mod findings;
 pub mod grid;
 mod plan;
 mod query;
+mod sorting;
 
 pub use findings::FindingsPane;
 pub use plan::PlanPane;
