@@ -1,5 +1,7 @@
 //! What can stand at a place in a statement that is being typed. No IO: it says what to look up.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 
 use super::highlight::KEYWORDS;
@@ -17,15 +19,36 @@ const STAND_IN: &str = "hivetune_cursor";
 /// Binding a longer statement would hold up the key.
 const MOST_BOUND_BYTES: usize = 20_000;
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sort {
+    /// It is from the catalog or the query, and not a word of Hive's.
+    Name,
+    Function,
+    Keyword,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Choice {
     /// In lower case, without quotes.
     pub name: String,
-    pub inserted: String,
     /// A type, a signature, or what kind of thing it is.
-    pub detail: String,
-    /// It is a name from the catalog or the query, and not a word of Hive's.
-    pub is_name: bool,
+    pub detail: Cow<'static, str>,
+    pub sort: Sort,
+}
+
+impl Choice {
+    /// As it is written in SQL. This is worked out only for the few that are shown, of maybe very many.
+    pub fn written(&self) -> String {
+        match self.sort {
+            Sort::Name => quote::name(&self.name),
+            Sort::Function => self.name.clone(),
+            Sort::Keyword => self.name.to_uppercase(),
+        }
+    }
+
+    pub fn inserted(&self) -> String {
+        self.written() + if self.sort == Sort::Function { "(" } else { "" }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -34,8 +57,8 @@ pub struct Choices {
     pub missing: Vec<Lookup>,
 }
 
-fn named(name: &str, detail: impl Into<String>) -> Choice {
-    Choice { name: name.to_owned(), inserted: quote::name(name), detail: detail.into(), is_name: true }
+fn named(name: &str, detail: impl Into<Cow<'static, str>>) -> Choice {
+    Choice { name: name.to_owned(), detail: detail.into(), sort: Sort::Name }
 }
 
 fn column(name: &str, data_type: &str, table: Option<&Table>) -> (bool, Choice) {
@@ -125,11 +148,7 @@ pub fn choices(text: &str, word: Span, database: &str, dictionary: &Dictionary) 
         }
         [] => (keywords().collect(), Vec::new()),
         _ => {
-            let function = |(name, rest): (&str, &str)| Choice {
-                inserted: format!("{name}("),
-                is_name: false,
-                ..named(name, rest)
-            };
+            let function = |(name, rest)| Choice { sort: Sort::Function, ..named(name, rest) };
             (
                 columns_at(None).into_iter().chain(signatures::all().map(function)).chain(keywords()).collect(),
                 described(),
@@ -140,7 +159,7 @@ pub fn choices(text: &str, word: Span, database: &str, dictionary: &Dictionary) 
 }
 
 fn keywords() -> impl Iterator<Item = Choice> {
-    KEYWORDS.split(' ').map(|word| Choice { inserted: word.to_uppercase(), is_name: false, ..named(word, "") })
+    KEYWORDS.split(' ').map(|word| Choice { sort: Sort::Keyword, ..named(word, "") })
 }
 
 fn is_keyword(token: &Token) -> bool {
@@ -242,7 +261,7 @@ impl Choices {
     /// The name that a wrong one is most like, if any is close.
     pub fn nearest(&self, wrong: &str) -> Option<&Choice> {
         let distances = self.all.iter().map(|choice| (strsim::osa_distance(&choice.name, wrong), choice));
-        let (distance, choice) = distances.min_by_key(|(distance, choice)| (*distance, !choice.is_name))?;
+        let (distance, choice) = distances.min_by_key(|(distance, choice)| (*distance, choice.sort))?;
         (distance > 0 && distance <= (wrong.len() / 3).max(1)).then_some(choice)
     }
 }
@@ -267,8 +286,8 @@ mod tests {
         at_bar(text)
             .all
             .iter()
-            .filter(|own| own.is_name)
-            .map(|own| format!("{} {}", own.inserted, own.detail))
+            .filter(|own| own.sort == Sort::Name)
+            .map(|own| format!("{} {}", own.inserted(), own.detail))
             .join("; ")
     }
 

@@ -36,7 +36,8 @@ impl CatalogPane {
         for (database, (name, tables)) in dictionary.names.iter().enumerate() {
             let start = self.entries.len();
             self.entries.push(Entry { database, table: None, column: None });
-            for (place, own) in tables.iter().enumerate().filter(|_| !filter.is_empty() || self.open.contains(name)) {
+            let is_unfolded = !filter.is_empty() || self.open.contains(name);
+            for (place, own) in tables.iter().enumerate().take_while(|_| is_unfolded) {
                 full.clear();
                 full.extend([name, ".", own]);
                 let (is_named, table) = (full.contains(&filter), Some(place));

@@ -5,7 +5,7 @@ use crate::syntax::Span;
 use crate::syntax::token::{Kind, is_word, tokens};
 use crate::tui::dictionary::Dictionary;
 use crate::tui::editor::Editor;
-use crate::tui::editor::complete::{self, Choices};
+use crate::tui::editor::complete::{self, Choices, Sort};
 
 pub struct QueryPane {
     /// The name that the script goes by.
@@ -66,7 +66,7 @@ impl QueryPane {
             (0..choices.all.len()).filter(|&own| choices.all[own].name.starts_with(&typed)).collect();
         // A word that is whole needs no list, unless a longer name starts with it.
         if !is_wanted && fitting.iter().any(|&own| choices.all[own].name == typed) {
-            fitting.retain(|&own| choices.all[own].is_name && choices.all[own].name != typed);
+            fitting.retain(|&own| choices.all[own].sort == Sort::Name && choices.all[own].name != typed);
         }
         Some(self.suggestions.insert(Suggestions {
             word,
@@ -94,7 +94,7 @@ impl QueryPane {
         let Some(list) = self.suggestions.take() else { return false };
         list.fitting
             .get(list.selected)
-            .map(|&own| self.editor.splice(list.word, &list.choices.all[own].inserted))
+            .map(|&own| self.editor.splice(list.word, &list.choices.all[own].inserted()))
             .is_some()
     }
 }

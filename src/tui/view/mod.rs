@@ -145,15 +145,13 @@ fn suggestions(frame: &mut Frame, app: &App, cursor: Position, body: Rect) {
     let shown = list.fitting.iter().map(|&own| &list.choices.all[own]).enumerate();
     let shown: Vec<_> =
         shown.skip((list.selected + 1).saturating_sub(MOST_SUGGESTIONS)).take(MOST_SUGGESTIONS).collect();
-    let widest = |part: fn(&Choice) -> &str, most| {
+    let widest = |part: fn(&Choice) -> String, most| {
         shown.iter().map(|(_, own)| part(own).chars().count()).max().unwrap_or(0).min(most)
     };
-    let (names, details) = (widest(|own| &own.inserted, 32).max(8), widest(|own| &own.detail, 36));
+    let (names, details) = (widest(Choice::inserted, 32).max(8), widest(|own| own.detail.to_string(), 36));
     let line = |(index, choice): &(usize, &Choice)| {
-        let spans = [
-            (text::pad(choice.inserted.trim_end_matches('('), names + 1), Role::Text),
-            (text::pad(&choice.detail, details), Role::Dim),
-        ];
+        let spans =
+            [(text::pad(&choice.written(), names + 1), Role::Text), (text::pad(&choice.detail, details), Role::Dim)];
         Line::from_iter(spans.map(|(text, role)| app.theme.span(text, role)))
             .style(app.theme.style(if *index == list.selected { Role::Selected } else { Role::Text }))
     };
