@@ -110,6 +110,11 @@ impl Fix {
         }
     }
 
+    /// What has to hold of the data, in words.
+    pub fn assumes(&self) -> Option<String> {
+        self.condition.as_ref().map(|condition| condition.describe())
+    }
+
     pub fn safety(&self) -> Safety {
         self.safety
     }

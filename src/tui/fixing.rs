@@ -177,7 +177,7 @@ impl App {
         let held = held.map(|coverage| format!(" Its condition holds on {}.", coverage.describe())).unwrap_or_default();
         self.say(format!("Applied: {}.{held} {next}.", if changes.is_empty() { &fix.title } else { &changes }));
         self.adopt(&fix.title, true, after);
-        self.session.revisions[self.session.current].assumes = fix.condition.as_ref().map(|own| own.describe());
+        self.session.revisions[self.session.current].assumes = fix.assumes();
     }
 }
 

@@ -359,8 +359,7 @@ impl Tuner<'_> {
         let before = self.session.current;
         *self.session.case_mut(before) = tuned.current.clone();
         self.session.add(&self.session.revisions[before].source.clone(), title, true, case.clone());
-        self.session.revisions[self.session.current].assumes =
-            fix.and_then(|fix| Some(fix.condition.as_ref()?.describe()));
+        self.session.revisions[self.session.current].assumes = fix.and_then(Fix::assumes);
         self.session.keep_proof(before, self.session.current, proof.clone());
         tuned.proofs.push(proof);
         tuned.current = case;
