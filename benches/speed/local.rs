@@ -96,6 +96,14 @@ pub fn scale() {
         fs::write(&path, (plan(10) + "\n").repeat(plans)).unwrap();
         check(format!("{plans} plans in one file"));
     }
+    for lines in [3_500, 35_000] {
+        write_case(
+            &path,
+            (0..lines).map(|line| format!("SET my.key{line}={line};\n")).collect::<String>() + &query(20),
+        );
+        check(format!("{lines} SET lines"));
+    }
+    // These come last, since a child's peak memory is never counted as less than ours has been.
     for groups in [1_000, 100_000] {
         let sql = |run: usize| {
             query(5).replace("o.amount", &format!("o.amount{}", run % groups)).replace("= 0", &format!("= {run}"))
@@ -106,13 +114,6 @@ pub fn scale() {
         drop(runs);
         let cost = median_cost(&mut command(&["workload", "--format", "json", path.to_str().unwrap()]), 3);
         println!("workload of 100,000 runs in {groups} groups: {:.0} ms, {:.0} MB", cost.wall_ms, cost.megabytes);
-    }
-    for lines in [3_500, 35_000] {
-        write_case(
-            &path,
-            (0..lines).map(|line| format!("SET my.key{line}={line};\n")).collect::<String>() + &query(20),
-        );
-        check(format!("{lines} SET lines"));
     }
 }
 

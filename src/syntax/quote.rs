@@ -1,5 +1,8 @@
 //! Names and values, written so that Hive reads them as nothing else.
 
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
 use super::token::{Kind, is_word, tokens};
 use super::types::Type;
 use crate::text;
@@ -18,9 +21,10 @@ const RESERVED: &str = "all alter and any application array as authorization bet
 
 /// A column, table or alias, in backticks unless it is plain.
 pub fn name(name: &str) -> String {
+    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| RESERVED.split(' ').collect());
     let plain = name.starts_with(|c: char| c.is_ascii_lowercase())
         && name.chars().all(is_word)
-        && !RESERVED.split(' ').any(|word| word.eq_ignore_ascii_case(name));
+        && !WORDS.contains(name.to_ascii_lowercase().as_str());
     if plain { name.to_owned() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
