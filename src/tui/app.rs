@@ -231,6 +231,7 @@ impl App {
             .collect::<Vec<_>>()
             .into_iter()
             .for_each(|table| self.dictionary.know(table));
+        self.renew_revisions();
         self.storing.changed();
     }
 

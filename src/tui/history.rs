@@ -98,6 +98,14 @@ impl App {
         self.overlay.show(page)
     }
 
+    /// A plan, a run or a proof can arrive while the list is open.
+    pub fn renew_revisions(&mut self) {
+        let is_open = self.overlay.page.as_ref().is_some_and(|page| page.scopes.contains(&Scope::Revisions));
+        if is_open && (self.selected_revision() >= self.session.revisions.len() || self.show_revisions().is_err()) {
+            self.overlay.page = None;
+        }
+    }
+
     fn selected_revision(&self) -> usize {
         self.overlay
             .page

@@ -84,8 +84,12 @@ fn a_colleague_follows_live_and_then_carries_on() {
     owner
         .press("2f")
         .see("first asks the data")
-        .press("\r")
+        // The list of revisions is open before the fix arrives.
+        .press("\rh")
         .see("10 → 1")
+        .see("2 now")
+        .press("q")
+        .see("f fix")
         .press("m")
         .see("Note on")
         .press("looks right\r")
