@@ -127,7 +127,12 @@ impl Table {
     }
 
     pub fn is_partition_column(&self, name: &str) -> bool {
-        !self.is_iceberg() && self.partition_columns.iter().any(|column| column.name == name)
+        !self.is_iceberg() && self.is_partitioned_by(name)
+    }
+
+    /// Also by a column from which Iceberg derives its hidden partitions.
+    pub fn is_partitioned_by(&self, name: &str) -> bool {
+        self.partition_columns.iter().any(|column| column.name == name)
     }
 
     /// Whether the metastore has partitions of it. It has none of an Iceberg table.
@@ -150,6 +155,11 @@ impl Table {
     /// Hive's own kind of table: not a view, nor Iceberg, HBase or another storage handler's.
     pub fn is_native(&self) -> bool {
         !self.is_view() && !self.storage.parameters.contains_key("storage_handler")
+    }
+
+    /// Whether its files and partitions can be learnt, so that there is advice on them.
+    pub fn has_known_storage(&self) -> bool {
+        self.is_native() || self.is_iceberg()
     }
 
     /// What it is, if it is not one of Hive's own tables.

@@ -38,6 +38,10 @@ pub struct Checked {
 }
 
 impl Checked {
+    pub fn new(source: String, case: Arc<Case>, options: &rules::Options) -> Checked {
+        Checked { source, analysis: rules::analyse(&case, options), case, is_one_of_many: false }
+    }
+
     /// `report.sql:3`
     pub fn place(&self) -> String {
         match self.case.line() {
@@ -54,7 +58,7 @@ impl Checked {
             let is_later_plan =
                 |own: &Revision| own.source == source && own.case.script.is_empty() && own.case.query > 0;
             let is_one_of_many = session.revisions.iter().any(is_later_plan);
-            Checked { source, analysis: rules::analyse(&case, options), case, is_one_of_many }
+            Checked { is_one_of_many, ..Checked::new(source, case, options) }
         };
         let mut heads: Vec<Checked> = session.heads().into_iter().map(checked).collect();
         merge_settings(&mut heads);

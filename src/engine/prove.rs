@@ -265,7 +265,7 @@ impl Engine {
     async fn fingerprints(&mut self, cases: &[&Case]) -> Result<Fingerprints> {
         let mut fingerprints = Fingerprints::new();
         let reads = cases.iter().flat_map(|case| case.table_reads()).unique_by(|read| &read.table.name);
-        for read in reads.filter(|read| read.table.is_native() || read.table.is_iceberg()) {
+        for read in reads.filter(|read| read.table.has_known_storage()) {
             if read.table.is_iceberg() {
                 fingerprints.extend(
                     self.hive.unpinned_snapshot(cases, read.table).await?.map(|id| (read.table.name.clone(), id)),

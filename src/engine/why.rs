@@ -62,7 +62,7 @@ impl Why {
 
     fn checked(&self, source: String, case: Case, failure: &Failure) -> Checked {
         let case = Case { failure: Some(failure.clone()), ..case };
-        Checked { source, analysis: rules::analyse(&case, &self.options), case: case.into(), is_one_of_many: false }
+        Checked::new(source, case.into(), &self.options)
     }
 }
 

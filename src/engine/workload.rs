@@ -156,12 +156,7 @@ impl Command for RankWorkload {
             gathered.checked.push(match engine.plan(&source.text, 0).await {
                 Err(error) if is_fatal(&error) => return Err(error),
                 Err(error) => Err(anyhow!("{error:#}")),
-                Ok(case) => Ok(Checked {
-                    source: source.name,
-                    analysis: rules::analyse(&case, &self.options),
-                    case: case.into(),
-                    is_one_of_many: false,
-                }),
+                Ok(case) => Ok(Checked::new(source.name, case.into(), &self.options)),
             });
         }
         let planned = gathered.checked.iter().enumerate().filter_map(|(index, own)| Some((index, own.as_ref().ok()?)));

@@ -289,12 +289,8 @@ impl Collector {
 fn sent(case: &Case) -> (String, Overlay) {
     let (sql, (edits, is_select_only)) =
         (case.statement().map(|own| own.sql.text).unwrap_or_default(), case.for_planning());
-    if case.is_write_denied
-        && let Ok(select) = super::measurable(case)
-    {
-        return (select, FORCING_A_JOB.map(|(key, value)| (key.to_owned(), value.to_owned())).into());
-    }
-    let overlay =
-        FORCING_A_JOB.iter().filter(|_| is_select_only).map(|(key, value)| (key.to_string(), value.to_string()));
-    (edit::apply(&sql, &edits).unwrap_or(sql), overlay.collect())
+    let select = case.is_write_denied.then(|| super::measurable(case).ok()).flatten();
+    let needs_job = is_select_only || select.is_some();
+    let overlay = FORCING_A_JOB.iter().filter(|_| needs_job).map(|(key, value)| (key.to_string(), value.to_string()));
+    (select.or_else(|| edit::apply(&sql, &edits)).unwrap_or(sql), overlay.collect())
 }

@@ -180,7 +180,7 @@ impl<'a> Workload<'a> {
     pub fn layout(&self, target_bytes: u64, taken: &[String]) -> Result<Layout> {
         let table = self.table;
         ensure!(
-            (table.is_native() || table.is_iceberg()) && !table.is_manifest(),
+            table.has_known_storage() && !table.is_manifest(),
             "{} is {}, and a layout is proposed only for Hive's own tables and Iceberg's",
             table.name,
             table.foreign_kind()

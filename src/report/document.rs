@@ -26,8 +26,9 @@ pub fn render(checked: &[Checked], session: &Session, options: &rules::Options, 
         let heading = Block::Heading(2, "", format!("The steps of {}", pipeline.source));
         blocks.extend([heading, table(Pipeline::HEADING, pipeline.rows().into_iter())]);
     }
+    let heads = session.heads();
     for own in checked {
-        let head = session.heads().into_iter().find(|&head| session.revisions[head].case == own.case);
+        let head = heads.iter().copied().find(|&head| session.revisions[head].case == own.case);
         blocks.extend(match head.filter(|&head| session.revisions[head].parent.is_some()) {
             Some(head) => tuned(own, session, head, options),
             None => [
@@ -225,7 +226,7 @@ fn plan(Checked { case, .. }: &Checked) -> Vec<Block> {
 
 fn time(case: &Case, title: &str) -> Vec<Block> {
     let Some(run) = &case.run else { return Vec::new() };
-    let (summary, timeline) = (words::run_summary(run), Timeline::of(run));
+    let timeline = Timeline::of(run);
     let row = |step: &crate::evidence::timeline::Step| {
         let path = if step.is_critical && step.vertex.is_some() { "critical path" } else { "" };
         [
@@ -238,7 +239,7 @@ fn time(case: &Case, title: &str) -> Vec<Block> {
     };
     let steps = (!run.vertices.is_empty())
         .then(|| table(["Vertex", "Step", "Time", "Share", ""], timeline.steps.iter().map(row)));
-    let summary = summary[..summary.len() - run.vertices.len()].iter().cloned().map(Block::Paragraph);
+    let summary = words::run_summary(run).into_iter().map(Block::Paragraph);
     [section(title)].into_iter().chain(summary).chain(steps).collect()
 }
 

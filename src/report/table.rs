@@ -131,7 +131,7 @@ fn chart(read: &Read, width: usize) -> Vec<String> {
 }
 
 pub fn health(case: &Case, table: &Table, findings: &[Finding], width: usize) -> String {
-    let Some(read) = case.read_of(&table.name).filter(|_| table.is_native() || table.is_iceberg()) else {
+    let Some(read) = case.read_of(&table.name).filter(|_| table.has_known_storage()) else {
         let withheld = format!(
             "{} is {}. Advice on partitions, files and statistics holds only for Hive's own tables, so none is given.",
             table.name,
@@ -211,7 +211,7 @@ pub fn layout(layout: &Layout, width: usize) -> String {
 
 /// Its fields are a contract: add, never rename or remove.
 pub fn json(case: &Case, table: &Table, findings: &[Finding], layout: Option<&Layout>) -> Value {
-    let health = case.read_of(&table.name).filter(|_| table.is_native() || table.is_iceberg()).map(|read| {
+    let health = case.read_of(&table.name).filter(|_| table.has_known_storage()).map(|read| {
         let [rows, columns, stale] = statistics(&read);
         let sampled = read.sampled().into_iter().map(|(name, storage)| json!({"partition": name, "bytes": storage.bytes(), "files": storage.files(), "deltas": table.deltas(storage)})).collect_vec();
         json!({

@@ -51,7 +51,8 @@ fn query(
     out.extend(tables(case).iter().map(|(name, summary)| format!("  {name}: {summary}\n")));
     let shows_tree = case.run.is_some() || (case.script.is_empty() && !case.plan.operators.is_empty());
     let tree = if shows_tree { tree(case.best_plan()) } else { Vec::new() };
-    out.extend(case.run.iter().flat_map(run_summary).chain(tree).map(|line| format!("  {line}\n")));
+    let run = case.run.iter().flat_map(|run| run_summary(run).into_iter().chain(vertex_times(run)));
+    out.extend(run.chain(tree).map(|line| format!("  {line}\n")));
     for keys in &analysis.hot_keys {
         let values = keys
             .values
@@ -202,7 +203,7 @@ pub fn overview(plan: &Plan) -> Vec<String> {
     }
 }
 
-/// Where the time went, slowest first.
+/// How a run was measured, and what it gave.
 pub fn run_summary(run: &Run) -> Vec<String> {
     if let Some(job) = run.job.as_ref().filter(|_| run.vertices.is_empty()) {
         let state = format!(
@@ -228,7 +229,12 @@ pub fn run_summary(run: &Run) -> Vec<String> {
         let failed = counted(run.failed_attempts as u64, "attempt");
         format!("{failed} failed, and Hive ran the query again. The time covers all, and the rows only the last.")
     }));
-    lines.extend(run.vertices.iter().map(|vertex| {
+    lines
+}
+
+/// Where the time went, slowest first.
+fn vertex_times(run: &Run) -> impl Iterator<Item = String> {
+    run.vertices.iter().map(|vertex| {
         let files = vertex.input_files.map(|files| format!("  {}", counted(files, "file"))).unwrap_or_default();
         format!(
             "{} {:>8}  rows in {:>5}, out {:>5}{files}",
@@ -237,8 +243,7 @@ pub fn run_summary(run: &Run) -> Vec<String> {
             compact(vertex.input_records),
             compact(vertex.output_records)
         )
-    }));
-    lines
+    })
 }
 
 /// Each line's vertex, label, estimated rows, actual rows and misestimate.

@@ -33,7 +33,7 @@ impl App {
     /// It scrolls the pane under the pointer, and leaves the focus where it is.
     fn turn_wheel(&mut self, pane: Option<Pane>, lines: i16) -> Result<()> {
         if pane == Some(Pane::Query) {
-            self.query.viewed.as_mut().map_or(&mut self.query.editor, |own| &mut own.editor).scroll(lines);
+            self.query.shown_editor().scroll(lines);
             self.query.suggestions = None;
             self.after_edit();
             return Ok(());

@@ -9,7 +9,7 @@ use super::{Seen, Tally};
 use crate::evidence::failure::log::{MOST_SQL_BYTES, RECORD};
 use crate::text::pattern;
 
-pub const MARK: &str = "ing command(queryId=";
+const MARK: &str = "ing command(queryId=";
 /// A query that never ends in the log is let go once this many have started after it.
 const MOST_OPEN: usize = 10_000;
 

@@ -62,7 +62,7 @@ fn named(name: &str, detail: impl Into<Cow<'static, str>>) -> Choice {
 }
 
 fn column(name: &str, data_type: &str, table: Option<&Table>) -> (bool, Choice) {
-    let is_partition = table.is_some_and(|table| table.partition_columns.iter().any(|own| own.name == name));
+    let is_partition = table.is_some_and(|table| table.is_partitioned_by(name));
     (is_partition, named(name, if is_partition { format!("{data_type}, partition") } else { data_type.to_owned() }))
 }
 

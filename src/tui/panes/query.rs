@@ -78,6 +78,11 @@ impl QueryPane {
         }))
     }
 
+    /// That of the revision being viewed, or else the user's own.
+    pub fn shown_editor(&mut self) -> &mut Editor {
+        self.viewed.as_mut().map_or(&mut self.editor, |own| &mut own.editor)
+    }
+
     pub fn shown_suggestions(&self) -> Option<&Suggestions> {
         self.suggestions.as_ref().filter(|own| !own.fitting.is_empty())
     }

@@ -46,7 +46,7 @@ fn words(app: &App, entry: Entry) -> Option<(String, String)> {
         (_, Some(column)) => {
             let table = dictionary.tables.get(&path)?;
             let column = table.all_columns().nth(column)?;
-            let is_partition = table.partition_columns.iter().any(|own| own.name == column.name);
+            let is_partition = table.is_partitioned_by(&column.name);
             (
                 format!("      {}", column.name),
                 format!("{}{}", column.data_type, if is_partition { ", partition" } else { "" }),

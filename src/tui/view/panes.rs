@@ -60,7 +60,7 @@ fn query(frame: &mut Frame, app: &mut App, area: Rect) -> Option<Position> {
         .filter(|_| app.is_planned() || app.query.viewed.is_some());
     let wrong = app.problem().filter(|_| app.query.viewed.is_none()).map(|problem| (problem.span, Role::Error));
     let marks = linked.map(|span| (span, Role::Linked)).into_iter().chain(wrong).collect_vec();
-    let editor = app.query.viewed.as_mut().map_or(&mut app.query.editor, |own| &mut own.editor);
+    let editor = app.query.shown_editor();
     editor.draw(frame, inner, &app.theme, app.focus == Pane::Query, &marks, app.overlay.search.as_ref())
 }
 

@@ -28,9 +28,8 @@ pub fn lines(app: &App, case: &Case, width: usize) -> Vec<Line<'static>> {
         return hint(app, &task.label, width).into_iter().chain(vertices).collect();
     }
     let Some(run) = &case.run else { return hint(app, "a runs the query, and shows where its time goes.", width) };
-    let (summary, timeline) = (report::text::run_summary(run), &app.tree.timeline);
-    let mut lines: Vec<_> =
-        summary[..summary.len() - run.vertices.len()].iter().flat_map(|line| hint(app, line, width)).collect();
+    let timeline = &app.tree.timeline;
+    let mut lines: Vec<_> = report::text::run_summary(run).iter().flat_map(|line| hint(app, line, width)).collect();
     if run.vertices.is_empty() {
         return lines;
     }
