@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
@@ -15,6 +15,12 @@ use crate::{secrets, text};
 struct DebugLog(File);
 
 static SECRET_VALUES: Mutex<Vec<String>> = Mutex::new(Vec::new());
+static REDACT: OnceLock<fn(&str) -> String> = OnceLock::new();
+
+/// From here on, each entry passes through this.
+pub fn redact_with(redact: fn(&str) -> String) {
+    REDACT.get_or_init(|| redact);
+}
 
 /// Keeps a script's credentials out of the log. Once substituted, they no longer stand beside their names.
 pub fn withhold_secrets_of(script: &str, variables: &Variables) {
@@ -50,6 +56,7 @@ impl log::Log for DebugLog {
             let known = SECRET_VALUES.lock().unwrap_or_else(PoisonError::into_inner);
             let entry = Some(secrets::without_values(&record.args().to_string(), &known))
                 .filter(|entry| !secrets::mentions_secret(entry));
+            let entry = entry.map(|entry| REDACT.get().map_or(entry.clone(), |redact| redact(&entry)));
             let entry =
                 entry.map_or("sent a statement that may hold a secret".to_owned(), |entry| text::one_line(&entry));
             // A full disk must not stop the work.

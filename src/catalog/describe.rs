@@ -24,6 +24,7 @@ pub fn table(name: &str, rows: &Rows) -> Table {
             section = if first == "# col_name" { section } else { first };
             continue;
         }
+        table.constraints.read(section, first, second);
         label = if first.is_empty() { label } else { first };
         // Hive prints a name as a Java string.
         let name = first.to_lowercase().replace("\\\"", "\"");

@@ -1,6 +1,7 @@
 //! What the metastore and the file system say about tables. No IO.
 
 pub mod calendar;
+mod constraints;
 pub mod describe;
 mod iceberg;
 pub mod listing;
@@ -10,6 +11,7 @@ mod storage_kind;
 
 use std::collections::BTreeMap;
 
+pub use constraints::Constraints;
 pub use iceberg::Transform;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -43,6 +45,8 @@ pub struct Table {
     pub bucket_columns: Vec<String>,
     pub sort_columns: Vec<String>,
     pub view_sql: Option<String>,
+    #[serde(skip_serializing_if = "Constraints::is_empty")]
+    pub constraints: Constraints,
     /// Every partition, by names such as `year=2026/month=9`.
     pub partition_names: Option<Vec<String>>,
     /// A sample of the partitions.

@@ -1,5 +1,7 @@
 //! Whether Hive may write a table's files anew, and where a copy of them belongs.
 
+use std::collections::BTreeSet;
+
 use super::{Format, Storage, Table, TableType};
 
 const ORC: [&str; 3] = [
@@ -90,6 +92,32 @@ impl Table {
             (classes, &table.serde_parameters, &table.columns, table.buckets, &table.bucket_columns)
         }
         definition(self) == definition(partition)
+    }
+
+    /// Whether DROP takes its files along, which shows that they are Hive's alone.
+    pub fn owns_files(&self) -> bool {
+        let purges =
+            self.storage.parameters.get("external.table.purge").is_some_and(|own| own.eq_ignore_ascii_case("true"));
+        !self.is_external() || purges
+    }
+
+    /// The properties that its owner has given it, as against those that Hive keeps up itself.
+    pub fn declared_properties(&self) -> impl Iterator<Item = (&String, &String)> {
+        const HIVES_OWN: &str = "COLUMN_STATS_ACCURATE EXTERNAL TRANSLATED_TO_EXTERNAL comment created_with_ctas created_with_ctlt \
+            discover.partitions external.table.purge last_modified_by last_modified_time numFiles numFilesErasureCoded numPartitions \
+            numRows partition.retention.period rawDataSize totalSize transient_lastDdlTime";
+        let is_declared =
+            |name: &str| !crate::text::is_among(HIVES_OWN, name) && !name.starts_with("spark.sql.statistics");
+        self.storage.parameters.iter().filter(move |(name, _)| is_declared(name))
+    }
+
+    /// All that decides what it makes of the rows that it is given.
+    pub fn definition(&self) -> String {
+        let classes = (&self.input_format.class, &self.output_format, &self.serde, &self.serde_parameters);
+        let buckets = (self.buckets, &self.bucket_columns, &self.sort_columns);
+        let properties: Vec<_> = self.declared_properties().collect();
+        let defaults: BTreeSet<_> = self.constraints.defaults.iter().collect();
+        format!("{:?}", (&self.columns, &self.partition_columns, classes, buckets, properties, defaults))
     }
 
     /// A folder next to the table's, on the same storage. The time of the last change makes its name one that is free.

@@ -45,7 +45,7 @@ pub enum Command {
     Tune(Tune),
     /// Tell whether two scripts give the same rows, and which is faster
     #[command(
-        after_help = "Examples:\n  hivetune verify -u URL old.sql new.sql\n  hivetune verify -u URL --format json --budget 0 old.sql new.sql\n\nExit codes: 0 same rows, 1 different rows, 2 unknown."
+        after_help = "Examples:\n  hivetune verify -u URL old.sql new.sql\n  hivetune verify -u URL --format json --budget 0 old.sql new.sql\n\nExit codes: 0 same rows, 1 different rows today or on made-up tables, 2 unknown."
     )]
     Verify(Verify),
     /// Tell why a query failed, from its log
@@ -125,7 +125,7 @@ pub struct Connection {
     pub database: Option<String>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Default, Clone)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
     /// Rules stay quiet on less input than this; 0 turns the floor off [default: 8MB]
@@ -137,9 +137,15 @@ pub struct Limits {
     /// A proof compares a larger result by a checksum on the server [default: 64MB]
     #[arg(long, value_name = "SIZE")]
     pub max_fetch_bytes: Option<Size>,
-    /// On how many sets of tiny made-up tables to try a change; 0 turns that off
-    #[arg(long, value_name = "COUNT", default_value_t = crate::engine::USUAL_WORLDS as u16)]
-    pub made_up_tables: u16,
+    /// On how many sets of tiny made-up tables to try a change; 0 turns that off [default: 24]
+    #[arg(long, value_name = "COUNT")]
+    pub made_up_tables: Option<u16>,
+    /// Stop any one run or probe after this long, such as 90s or 1h [default: 30m, or a longer --budget]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub run_limit: Option<std::time::Duration>,
+    /// Let proofs make their scratch tables in this database, as lasting tables that are dropped afterwards
+    #[arg(long, value_name = "DB")]
+    pub scratch_db: Option<String>,
 }
 
 #[derive(Args, Default)]
@@ -267,8 +273,8 @@ pub struct Tune {
     /// Write the statements for the tables' owner here too
     #[arg(long, value_name = "FILE")]
     pub owner_script: Option<PathBuf>,
-    /// Stop after this long, such as 90s or 1h; a bare number is minutes [default: for each query ten times its run, and at
-    /// least 5m]
+    /// Stop after this long, such as 90s or 1h; a bare number is minutes [default: for each query ten times its run or 5m,
+    /// and 30m in all]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub budget: Option<std::time::Duration>,
     /// Change only the SQL, and no setting
@@ -277,9 +283,15 @@ pub struct Tune {
     /// Let it run ANALYZE. It never rewrites data
     #[arg(long)]
     pub allow_maintenance: bool,
-    /// Run a script's steps into temporary tables, to measure each as it really runs
+    /// Let it run the script into temporary tables, which changes across steps and within a multi-insert need
     #[arg(long)]
     pub allow_temporary: bool,
+    /// Accept the facts of the data that conditional fixes rest on, without being asked
+    #[arg(long)]
+    pub allow_conditional: bool,
+    /// Show what would run and what it would read, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
     /// Check on a few partitions of the largest table: cheaper, and no full proof
     #[arg(long)]
     pub slice: bool,
@@ -309,10 +321,13 @@ pub struct Verify {
     /// Repeat runs for their times within this long, such as 90s or 1h. Each script always runs once
     #[arg(long, value_name = "TIME", default_value = "15m", value_parser = duration)]
     pub budget: std::time::Duration,
-    /// Run a script's steps into temporary tables, to measure each as it really runs
+    /// Run both scripts into temporary tables, which changes across steps and within a multi-insert need
     #[arg(long)]
     pub allow_temporary: bool,
-    /// Exit with 1 also if the two agree today, but differ on made-up tables
+    /// Show what would run and what it would read, and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Say "unknown" unless the two could be tried on made-up tables too
     #[arg(long)]
     pub strict: bool,
     #[arg(long, default_value = "text")]

@@ -1,12 +1,13 @@
 //! From flags and the configuration to a target and the scripts to work on.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 use super::args::{Connection, Input, Limits, Saving};
 use crate::config::Config;
-use crate::engine::{JdbcUrl, Refusals, Source, Target};
+use crate::engine::{JdbcUrl, Refusals, Source, Target, USUAL_WORLDS};
 use crate::evidence::session::Session;
 use crate::syntax::classify::Class;
 use crate::syntax::script::Script;
@@ -15,6 +16,7 @@ use crate::{files, rules, text};
 
 const DEFAULT_MAX_PROBE_BYTES: u64 = 10 << 30;
 const DEFAULT_MAX_FETCH_BYTES: u64 = 64 << 20;
+const DEFAULT_RUN_LIMIT: Duration = Duration::from_mins(30);
 
 impl Saving {
     /// An error as it may be printed.
@@ -23,6 +25,9 @@ impl Saving {
     }
 
     pub fn check(&self) -> Result<()> {
+        if self.export.redact {
+            crate::debug_log::redact_with(crate::share::redact::literals);
+        }
         self.save_case.as_deref().map_or(Ok(()), files::check_writable)
     }
 
@@ -51,6 +56,11 @@ impl Input {
 }
 
 impl Limits {
+    /// Whoever gives a long budget expects long runs.
+    pub fn within(&self, budget: Duration) -> Limits {
+        Limits { run_limit: self.run_limit.or(Some(budget.max(DEFAULT_RUN_LIMIT))), ..self.clone() }
+    }
+
     pub fn rule_options(&self, config: &Config) -> rules::Options {
         let min_bytes = self.min_bytes.or(config.min_bytes).map_or(rules::DEFAULT_MIN_BYTES, |size| size.0);
         rules::Options { min_bytes, disabled: config.disabled_rules.clone() }
@@ -138,7 +148,7 @@ impl Connection {
             limits.max_probe_bytes.or(config.max_probe_bytes).map_or(DEFAULT_MAX_PROBE_BYTES, |size| size.0);
         let max_fetch_bytes =
             limits.max_fetch_bytes.or(config.max_fetch_bytes).map_or(DEFAULT_MAX_FETCH_BYTES, |size| size.0);
-        let made_up_worlds = limits.made_up_tables.into();
+        let made_up_worlds = limits.made_up_tables.map_or(USUAL_WORLDS, usize::from);
         Ok(Arc::new(Target {
             url,
             init,
@@ -147,6 +157,8 @@ impl Connection {
             max_probe_bytes,
             max_fetch_bytes,
             made_up_worlds,
+            run_limit: limits.run_limit.unwrap_or(DEFAULT_RUN_LIMIT),
+            scratch_database: limits.scratch_db.as_deref().map(str::to_lowercase),
             resource_manager: self.rm.clone(),
             refusals: Refusals::default(),
         }))

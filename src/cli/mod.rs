@@ -17,15 +17,18 @@ mod workload;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use args::{Cli, Command};
+use args::{Cli, Command, Format};
 use clap::{CommandFactory, Parser};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::config::Config;
+use crate::engine::forecast::Forecast;
 use crate::engine::{self, CancellationToken, Event, Target};
 use crate::files::note;
+use crate::report::forecast::DryRun;
 use crate::rules::Rule;
 use crate::screens::Screens;
 use crate::{report, text};
@@ -85,9 +88,35 @@ async fn execute<C: engine::Command>(command: C, target: Arc<Target>, redact: bo
     let listener = move |event| match event {
         Event::Step(step) if !redact => note(&step),
         Event::Warning(warning) => note(&warning),
+        // On a thread of its own, so that Ctrl+C is still heard.
+        Event::Question(evidence, answer) => _ = std::thread::spawn(move || answer.send(is_accepted(&evidence))),
         _ => {}
     };
     engine::run(command, target, cancel_on_signals()?, listener).await
+}
+
+fn is_accepted(evidence: &str) -> bool {
+    // What was typed while the query ran is no answer.
+    _ = rustix::termios::tcflush(std::io::stdin(), rustix::termios::QueueSelector::IFlush);
+    note(&format!("\n{evidence}\nRows will be wrong once this stops being true. Will it stay true? [y/N]"));
+    let mut answer = String::new();
+    std::io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+}
+
+async fn dry_run(
+    forecast: Forecast,
+    target: Arc<Target>,
+    budget: Duration,
+    allows_scratch: bool,
+    format: Format,
+) -> Result<u8> {
+    let run_limit = target.run_limit;
+    let dry_run = DryRun { prospects: execute(forecast, target, false).await?, budget, run_limit, allows_scratch };
+    match format {
+        Format::Text => print(&dry_run.text())?,
+        Format::Json => print_json(&dry_run.json())?,
+    }
+    Ok(0)
 }
 
 /// A token that Ctrl+C, SIGTERM and SIGHUP cancel, so that our statements end on the server before we do.

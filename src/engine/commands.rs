@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::{Command, Engine, Explain, Terms};
+use super::{Command, Engine, Explain, Source, Terms};
 use crate::catalog::Table;
 use crate::evidence::Case;
 use crate::evidence::activity::{self, Judged};
@@ -13,6 +13,7 @@ use crate::evidence::job::{Job, JobId, Vertex};
 use crate::evidence::probe::{Probe, ProbeResult, SizedProbe};
 use crate::evidence::proof::Proof;
 use crate::evidence::run::{Method, Run};
+use crate::proof::model::takes_whole_scripts;
 use crate::proof::slice::Slice;
 
 /// Gives the server's version.
@@ -163,8 +164,8 @@ pub struct Prove {
     pub before: Arc<Case>,
     pub after: Arc<Case>,
     pub slice: Option<Slice>,
-    /// For a change across steps, which can be timed in no other way.
-    pub allows_temporary: bool,
+    /// A change across steps can be proven in no other way.
+    pub allows_scratch: bool,
 }
 
 impl Command for Prove {
@@ -172,11 +173,13 @@ impl Command for Prove {
 
     async fn run(self, engine: &mut Engine) -> Result<Proof> {
         let terms = Terms::interactive(self.slice.as_ref());
-        if !self.before.needs_proof_of_scripts(&self.after) {
+        if !takes_whole_scripts(&self.before, &self.after) {
             return engine.prove_and_refute(&self.before, &self.after, terms).await;
         }
-        engine.allow_temporary(self.allows_temporary).await?;
-        Ok(engine.prove_scripts([&self.before.script, &self.after.script], terms.budget).await?.overall)
+        engine.allow_scratch(self.allows_scratch).await?;
+        let sources = [("the original", &self.before), ("the change", &self.after)];
+        let sources = sources.map(|(name, case)| Source::new(name, None, case.script.clone()));
+        Ok(engine.prove_scripts(&sources, terms.budget).await?.overall)
     }
 }
 

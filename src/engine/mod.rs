@@ -8,11 +8,13 @@ mod analyse;
 mod check;
 pub mod commands;
 pub mod console;
+pub mod forecast;
 mod inspect;
-mod outputs;
 mod prove;
 pub mod reading;
 mod refute;
+mod replay;
+mod scripts;
 mod source;
 pub mod tune;
 mod verify;
@@ -30,9 +32,10 @@ pub use hiveserver2_thrift::{JdbcUrl, VertexProgress};
 pub use inspect::{InspectTable, Inspection};
 pub use prove::{Terms, proof_cost};
 pub use refute::USUAL_WORLDS;
+pub use scripts::Verification;
 pub use source::Source;
 pub use tokio_util::sync::CancellationToken;
-pub use verify::{Verification, Verify};
+pub use verify::Verify;
 pub use why::Why;
 pub use worker::Worker;
 
@@ -66,6 +69,8 @@ pub enum Event {
     Job(JobId),
     /// The search has raced a change.
     Tried(Box<tune::Step>),
+    /// The work waits for the user's word on a fact of the data, which comes with its evidence. No answer is a no.
+    Question(String, tokio::sync::oneshot::Sender<bool>),
 }
 
 /// One session, which opens on demand and runs one statement at a time.
@@ -76,6 +81,8 @@ pub struct Engine {
     listener: Arc<dyn Fn(Event) + Send + Sync>,
     /// Turns what a running statement reports into events.
     observer: Box<dyn FnMut(hiveserver2_thrift::Event) + Send>,
+    /// It has these while the command has leave to make scratch tables.
+    replays: Option<replay::Replays>,
 }
 
 /// Runs one command in a session of its own, which is closed whatever the outcome.
@@ -111,7 +118,8 @@ impl Engine {
             }
             _ => {}
         });
-        Engine { hive: Collector::new(target.clone()), target, cancel: CancellationToken::new(), listener, observer }
+        let (hive, cancel) = (Collector::new(target.clone()), CancellationToken::new());
+        Engine { hive, target, cancel, listener, observer, replays: None }
     }
 
     async fn execute<C: Command>(&mut self, command: C, cancel: CancellationToken) -> Result<C::Output> {
@@ -122,8 +130,8 @@ impl Engine {
         self.cancel = cancel;
         self.hive.forget_older_than(CACHE_LIFETIME);
         let outcome = command.run(self).await;
-        self.hive.end_temporary().await;
-        self.hive.unpin();
+        self.hive.end_command().await;
+        self.replays = None;
         outcome
     }
 

@@ -1,7 +1,8 @@
 //! Runs a proof: the one path behind `verify`, `tune` and the workbench's `v`.
 //!
 //! The change runs first, then the original. Those runs give the rows and warm the server. If the rows are the same,
-//! the two take turns for as long as the budget allows, and only these warm runs are timed.
+//! the two take turns for as long as the budget allows, and only these warm runs are timed. A long original runs at most
+//! twice, its checksum included.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -13,12 +14,14 @@ use super::{Engine, is_fatal};
 use crate::catalog::partition;
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
-use crate::evidence::timing::{MOST_ROUNDS, Schedule, Timing, USUAL_ROUNDS};
+use crate::evidence::timing::{LONG_SECONDS, MOST_ROUNDS, Schedule, Timing, USUAL_ROUNDS};
 use crate::hive::Trial;
 use crate::proof::checksum::Checksums;
 use crate::proof::keeps_names;
+use crate::proof::model::{self, TAKES_SCRATCH_TABLES};
 use crate::proof::output::{self, Comparison};
 use crate::proof::slice::Slice;
+use crate::syntax::script::Script;
 use crate::text;
 
 const UNSTABLE: &str = "two runs of one query gave different rows";
@@ -59,8 +62,9 @@ pub fn proof_cost(before: &Case, after: &Case, terms: Terms) -> Vec<String> {
         format!("A run of the original reads {}{took}, and a run of the change reads {}.", size(before), size(after)),
         format!(
             "Each runs once for its rows, and again if they are too many to fetch. Then each is timed {USUAL_ROUNDS} to \
-             {MOST_ROUNDS} times, as far as {} allow.",
-            text::seconds(terms.budget.as_secs_f64())
+             {MOST_ROUNDS} times, as far as {} allow. An original that takes {} or more runs at most twice.",
+            text::seconds(terms.budget.as_secs_f64()),
+            text::seconds(LONG_SECONDS)
         ),
     ]
 }
@@ -81,12 +85,12 @@ impl Engine {
         // Sides with different settings can't share a session. Then each run gets a new one, so that all start alike.
         let apart = before.session_state() != after.session_state();
         self.start_afresh(apart).await;
-        let mut new = self.hive.first_run(after, terms.slice, None, &mut self.observer).await?;
+        let mut new = self.hive.first_run(after, terms.slice, &mut self.observer).await?;
         self.start_afresh(apart).await;
-        let mut old = self.hive.first_run(before, terms.slice, new.clock.clone(), &mut self.observer).await?;
+        let mut old = self.hive.first_run(before, terms.slice, &mut self.observer).await?;
         let mut proof = crate::proof::judge(before, after, self.compare(&mut old, &mut new, true).await?);
-        if proof.has_different_rows() && !proof.examples.is_empty() && pace.allows(&[&old]) {
-            let mut again = self.hive.first_run(before, terms.slice, old.clock.clone(), &mut self.observer).await?;
+        if proof.has_different_rows() && !proof.examples.is_empty() && !old.is_long() && pace.allows(&[&old]) {
+            let mut again = self.hive.first_run(before, terms.slice, &mut self.observer).await?;
             if self.compare(&mut old, &mut again, true).await?.iter().any(Comparison::is_different) {
                 proof = Proof::unchecked(UNSTABLE);
             }
@@ -138,7 +142,11 @@ impl Engine {
         files: &Fingerprints,
     ) -> Result<Proof> {
         let apart = old.case.session_state() != new.case.session_state();
-        while proof.has_same_rows() && timing(old, new).wants_another_round() && pace.allows(&[old, new]) {
+        while proof.has_same_rows()
+            && old.may_run_again()
+            && timing(old, new).wants_another_round()
+            && pace.allows(&[old, new])
+        {
             // Who goes first alternates, so that a server that is getting faster or slower favours neither.
             let turns =
                 if old.seconds.len().is_multiple_of(2) { [&mut *old, &mut *new] } else { [&mut *new, &mut *old] };
@@ -155,46 +163,78 @@ impl Engine {
     /// For a change of the user's own: a proof of the same rows is followed by made-up tables.
     pub(super) async fn prove_and_refute(&mut self, before: &Case, after: &Case, terms: Terms<'_>) -> Result<Proof> {
         let proof = self.prove(before, after, terms).await?;
-        let made_up = if proof.has_same_rows() { self.refute(before, after).await? } else { None };
-        Ok(Proof { made_up, ..proof })
+        if !proof.has_same_rows() {
+            return Ok(proof);
+        }
+        Ok(match self.why_only_a_model(before, after).await? {
+            Some(why) => Proof::unchecked(format!("{why}, and {TAKES_SCRATCH_TABLES}")),
+            None => Proof { made_up: self.refute(before, after).await?, ..proof },
+        })
     }
 
-    /// Runs and times a query ahead of ANALYZE.
-    pub(super) async fn baseline(&mut self, case: &Case, terms: Terms<'_>) -> Result<Baseline> {
+    /// Why the same rows from the SELECTs of two cases don't prove that their scripts do the same.
+    pub(super) async fn why_only_a_model(&mut self, before: &Case, after: &Case) -> Result<Option<String>> {
+        let checks = match model::checks(before, after) {
+            Ok(checks) => checks,
+            Err(why) => return Ok(Some(why)),
+        };
+        for (script, table) in checks {
+            let count = async {
+                let last = Script::shared(&script, &self.hive.variables).queries().count().saturating_sub(1);
+                let case = self.hive.plan_on_stand_ins(&script, last).await?;
+                self.hive.first_run(&case, None, &mut self.observer).await
+            };
+            match count.await {
+                Err(error) if is_fatal(&error) => return Err(error),
+                Ok(count) if count.is_empty() => {}
+                _ => return Ok(Some(format!("it reads {table}, whose strings may not survive being stored as text"))),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Runs and times a query ahead of ANALYZE, unless its run is known.
+    pub(super) async fn baseline(&mut self, case: &Case, known: Option<Trial>, terms: Terms<'_>) -> Result<Baseline> {
         let (pace, files) = (Pace::new(terms), self.fingerprints(&[case]).await?);
-        let mut trial = self.hive.first_run(case, terms.slice, None, &mut self.observer).await?;
+        let mut trial = match known {
+            Some(trial) => trial,
+            None => self.hive.first_run(case, terms.slice, &mut self.observer).await?,
+        };
         for branch in trial.branches.iter_mut().filter(|branch| branch.output.needs_checksum()) {
             self.hive.add_checksum(case, branch, &mut self.observer).await?;
         }
-        while trial.seconds.len() < USUAL_ROUNDS && pace.allows(&[&trial, &trial]) {
+        while trial.seconds.len() < USUAL_ROUNDS && !trial.is_long() && pace.allows(&[&trial, &trial]) {
             self.hive.warm_run(&mut trial, &mut self.observer).await?;
         }
         Ok(Baseline { trial, files })
     }
 
+    /// It comes with the runs of `after`, if those ended.
     pub(super) async fn prove_against(
         &mut self,
         Baseline { trial: mut old, files }: Baseline,
         after: &Case,
         terms: Terms<'_>,
-    ) -> Result<Proof> {
+    ) -> Result<(Proof, Option<Trial>)> {
+        let mut ran = None;
         let outcome = async {
-            let mut new = self.hive.first_run(after, terms.slice, old.clock.clone(), &mut self.observer).await?;
-            let comparisons = self.compare(&mut old, &mut new, false).await?;
+            let new = ran.insert(self.hive.first_run(after, terms.slice, &mut self.observer).await?);
+            let comparisons = self.compare(&mut old, new, false).await?;
             let mut proof = crate::proof::judge(&old.case, after, comparisons);
             for _ in 0..old.seconds.len() {
-                if proof.has_same_rows() && !self.hive.warm_run(&mut new, &mut self.observer).await? {
+                if proof.has_same_rows() && !self.hive.warm_run(new, &mut self.observer).await? {
                     proof = Proof::unchecked(UNSTABLE);
                 }
             }
-            self.with_figures(proof, [&old, &new], Schedule::Sequential, &files).await
+            new.runs += old.runs;
+            self.with_figures(proof, [&old, new], Schedule::Sequential, &files).await
         };
-        concluded(outcome.await, terms)
+        Ok((concluded(outcome.await, terms)?, ran))
     }
 
     /// One comparison for each SELECT. Without `may_rerun` the original is as it was run, and gives no more rows.
     async fn compare(&mut self, old: &mut Trial, new: &mut Trial, may_rerun: bool) -> Result<Vec<Comparison>> {
-        let mut comparisons = Vec::new();
+        let (mut comparisons, is_long, mut has_rerun) = (Vec::new(), old.is_long(), false);
         for (ours, theirs) in old.branches.iter_mut().zip(&mut new.branches) {
             if let Some(how) = output::shape_difference(&ours.output, &theirs.output, keeps_names(&new.case)) {
                 return Ok(vec![Comparison::DifferentShape(how)]);
@@ -205,6 +245,7 @@ impl Engine {
             if needs_checksum && comparison.as_ref().is_none_or(Comparison::is_same) {
                 self.hive.add_checksum(&new.case, theirs, &mut self.observer).await?;
                 if may_rerun {
+                    has_rerun |= ours.output.digest.is_none();
                     self.hive.add_checksum(&old.case, ours, &mut self.observer).await?;
                 }
                 comparison = match Checksums::of(&ours.output, &theirs.output) {
@@ -215,7 +256,7 @@ impl Engine {
                     Some(checksums) => {
                         let buckets = checksums.buckets_to_fetch();
                         let mut fetched = None;
-                        if may_rerun && !buckets.is_empty() {
+                        if may_rerun && !is_long && !buckets.is_empty() {
                             let before = self.hive.rows_in(&buckets, &old.case, ours, &mut self.observer).await?;
                             fetched = Some([
                                 before,
@@ -228,6 +269,7 @@ impl Engine {
             }
             comparisons.push(output::concluded(comparison, &theirs.output, !new.case.reads.is_empty()));
         }
+        old.runs += usize::from(has_rerun);
         Ok(comparisons)
     }
 
@@ -287,9 +329,12 @@ impl Engine {
 }
 
 fn timing(old: &Trial, new: &Trial) -> Timing {
+    // Cold caches matter little to a long run, and there are too few to leave one out.
+    let runs =
+        |own: &Trial| own.first_run.seconds.filter(|_| old.is_long()).into_iter().chain(own.seconds.clone()).collect();
     Timing {
-        seconds_before: old.seconds.clone(),
-        seconds_after: new.seconds.clone(),
+        seconds_before: runs(old),
+        seconds_after: runs(new),
         schedule: Schedule::Interleaved,
         usage: Some([old.last_run.usage, new.last_run.usage]),
     }

@@ -13,6 +13,7 @@ use crate::hive::selects;
 use crate::proof::made_up::{Answer, Experiment, World, reorderings, smaller};
 use crate::proof::output::compare_rows;
 use crate::proof::repeatable;
+use crate::proof::scripts::differ_in_steering_alone;
 
 /// How many sets of tables are tried, unless the user says otherwise.
 pub const USUAL_WORLDS: usize = 24;
@@ -31,7 +32,7 @@ struct Refuter<'e> {
 type Observed = (World, [Answer; 2]);
 
 impl Engine {
-    /// `None` where the two are one statement, or no worlds are wanted.
+    /// `None` where the two are one statement, under settings that can't change its rows.
     pub(super) async fn refute(&mut self, before: &Case, after: &Case) -> Result<Option<MadeUp>> {
         let ours =
             |case: &Case| case.staged.values().flat_map(|own| own.temporary.keys().cloned()).sorted().collect_vec();
@@ -43,9 +44,13 @@ impl Engine {
         let pairs = sent(before)?
             .into_iter()
             .zip(sent(after)?)
-            .filter(|(old, new)| old != new && self.target.made_up_worlds > 0);
+            .filter(|(old, new)| old != new || !differ_in_steering_alone(before, after))
+            .collect_vec();
+        if self.target.made_up_worlds == 0 {
+            return Ok(pairs.first().map(|_| MadeUp::NotTried("--made-up-tables is 0".to_owned())));
+        }
         let mut outcome = None;
-        for (old, new) in pairs.collect_vec() {
+        for (old, new) in pairs {
             let own = match self.refute_select([before, after], [old, new]).await {
                 Err(error) if !is_fatal(&error) => MadeUp::NotTried(format!(
                     "the server refuses them: {}",
@@ -56,15 +61,16 @@ impl Engine {
             if own.counterexample().is_some() {
                 return Ok(Some(own));
             }
-            outcome = outcome.filter(|earlier| matches!(earlier, MadeUp::NotTried(_))).or(Some(own));
+            outcome = outcome.into_iter().chain([own]).min_by_key(MadeUp::assurance);
         }
         Ok(outcome)
     }
 
     async fn refute_select(&mut self, cases: [&Case; 2], mut selects: [String; 2]) -> Result<MadeUp> {
         if selects.iter().any(|select| repeatable::reads_clock(select)) {
-            let moment = self.hive.clock().await?;
-            selects = selects.map(|select| repeatable::pinned(&select, &moment));
+            for (select, case) in selects.iter_mut().zip(cases) {
+                *select = self.hive.at_one_moment(case, select).await?;
+            }
         }
         // The stand-ins are written out by now.
         let plain = cases.map(|case| Case { staged: Default::default(), ..case.clone() });
@@ -103,7 +109,11 @@ impl Refuter<'_> {
                 return Ok(MadeUp::Differed(self.experiment.counterexample(&world, &self.columns, [&old, &new])));
             }
         }
-        Ok(MadeUp::Agreed { sets, with_rows })
+        Ok(if sets == 0 {
+            MadeUp::NotTried("no set keeps to the declared keys".to_owned())
+        } else {
+            MadeUp::Agreed { sets, with_rows }
+        })
     }
 
     async fn shrink(&mut self, mut least: Observed) -> Result<Observed> {

@@ -38,6 +38,15 @@ impl MadeUp {
         if let MadeUp::Differed(counterexample) = self { Some(counterexample) } else { None }
     }
 
+    /// Of several outcomes, the one with the least of this stands for all.
+    pub fn assurance(&self) -> u8 {
+        match self {
+            MadeUp::Differed(_) => 0,
+            MadeUp::NotTried(_) => 1,
+            MadeUp::Agreed { .. } => 2,
+        }
+    }
+
     pub fn lines(&self) -> Vec<String> {
         match self {
             MadeUp::Agreed { sets, with_rows } => {

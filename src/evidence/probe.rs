@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::syntax::quote;
+use crate::syntax::ast::{Relation, Select, Source};
+use crate::syntax::token::spelled;
+use crate::syntax::{Span, parse, quote};
 use crate::text;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +21,30 @@ pub struct Probe {
 }
 
 impl Probe {
+    /// Of the rows that meet some conditions.
+    pub fn count(table: &str, filters: Vec<String>) -> Probe {
+        Probe { table: table.to_owned(), select: "count(*)".to_owned(), filters, ..Probe::default() }
+    }
+
+    /// Reads back what `sql` wrote. `None` for any other form.
+    pub fn from_sql(sql: &str) -> Option<Probe> {
+        let tree = parse::statement(sql).ok()?;
+        let items = |select: &Select| Some(select.items.first()?.span.to(select.items.last()?.span).of(sql).to_owned());
+        let outer = &tree.branches.first()?.query;
+        let (summary, query) = match &outer.first_select()?.sources().first()?.relation {
+            Relation::Derived { query, .. } => (items(outer.first_select()?)?, &**query),
+            _ => (String::new(), outer),
+        };
+        let select = query.first_select()?;
+        let [Source { relation: Relation::Table { name }, span, .. }] = select.sources() else { return None };
+        let filters = select.filter.iter().map(|filter| filter.span.of(sql).to_owned()).collect();
+        let tail = Span::new(select.filter.as_ref().map_or(span.end, |filter| filter.span.end), query.span.end);
+        let (table, tail) = (name.join("."), tail.of(sql).trim().to_owned());
+        let probe = Probe { purpose: String::new(), table, select: items(select)?, filters, tail, summary };
+        let words = |sql: &str| spelled(sql).replace(['(', ')', ' '], "");
+        (words(&probe.sql()) == words(sql)).then_some(probe)
+    }
+
     pub fn sql(&self) -> String {
         self.sql_within(None)
     }

@@ -80,9 +80,10 @@ impl Proof {
     pub fn worst(proofs: Vec<Proof>) -> Proof {
         let rows = proofs.iter().filter_map(Proof::same_rows).fold(0, u64::saturating_add);
         let rounded = proofs.iter().any(|proof| proof.rounded);
+        let assurance = |proof: &Proof| proof.made_up.as_ref().map_or(u8::MAX, MadeUp::assurance);
         match proofs
             .into_iter()
-            .min_by_key(|proof| (!proof.has_different_rows(), proof.has_same_rows(), proof.counterexample().is_none()))
+            .min_by_key(|proof| (!proof.has_different_rows(), proof.has_same_rows(), assurance(proof)))
         {
             Some(first) if first.has_same_rows() => Proof { verdict: Verdict::SameRows(rows), rounded, ..first },
             worst => worst.unwrap_or_else(|| Proof::unchecked("there is no query to run")),
@@ -97,6 +98,11 @@ impl Proof {
         self.same_rows().is_some()
     }
 
+    /// Why it can't be checked.
+    pub fn doubt(&self) -> Option<&str> {
+        if let Verdict::CannotBeChecked(why) = &self.verdict { Some(why) } else { None }
+    }
+
     pub fn has_different_rows(&self) -> bool {
         matches!(self.verdict, Verdict::DifferentRows(_))
     }
@@ -108,6 +114,11 @@ impl Proof {
 
     pub fn counterexample(&self) -> Option<&Counterexample> {
         self.made_up.as_ref()?.counterexample()
+    }
+
+    /// The rows are the same today, and no table is known on which they would differ.
+    pub fn holds(&self) -> bool {
+        self.has_same_rows() && self.counterexample().is_none()
     }
 
     pub fn is_gain(&self) -> bool {

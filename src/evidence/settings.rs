@@ -32,6 +32,8 @@ pub const MAP_JOINS_BY_SIZE: Switch = Switch("hive.auto.convert.join.nocondition
 pub const MAP_SIDE_AGGREGATION: Switch = Switch("hive.map.aggr");
 pub const MERGE_SHUFFLES: Switch = Switch("hive.optimize.reducededuplication");
 pub const MERGE_SMALL_FILES: Switch = Switch("hive.merge.tezfiles");
+pub const MOVES_FILTERS: Switch = Switch("hive.ppd.remove.duplicatefilters");
+pub const ONLY_TOTALS_MATERIALIZE: Switch = Switch("hive.optimize.cte.materialize.full.aggregate.only");
 pub const NULLS_LAST: Switch = Switch("hive.default.nulls.last");
 pub const PARALLEL_COMPILATION: Switch = Switch("hive.driver.parallel.compilation");
 pub const PREDICATE_PUSHDOWN: Switch = Switch("hive.optimize.ppd");
@@ -58,6 +60,8 @@ pub const SORT_MEGABYTES: Limit = Limit("tez.runtime.io.sort.mb");
 /// An older name of `REDUCERS`.
 pub const REDUCE_TASKS: Limit = Limit("mapred.reduce.tasks");
 
+pub const DEFAULT_FORMAT: &str = "hive.default.fileformat";
+pub const DEFAULT_MANAGED_FORMAT: &str = "hive.default.fileformat.managed";
 pub const ENGINE: &str = "hive.execution.engine";
 /// DESCRIBE takes a table lock, and would wait over an hour for it. On Hive 3 EXPLAIN takes all of
 /// its statement's locks, exclusive ones too. With this setting neither takes any.
@@ -70,7 +74,10 @@ pub const SORTED_PARTITIONS_FROM: &str = "hive.optimize.sort.dynamic.partition.t
 pub const ICEBERG_STATEMENTS: &str = "hive.iceberg.stats.source";
 
 /// Only keys that start so are kept, because the server's full list also holds its environment and credentials.
-const KEPT_PREFIXES: [&str; 38] = [
+const KEPT_PREFIXES: [&str; 41] = [
+    "hive.ppd.remove.duplicatefilters",
+    "hive.security.authorization.enabled",
+    "hive.security.authorization.manager",
     "hive.support.concurrency",
     "hive.txn.stats.enabled",
     "hive.iceberg.stats.source",
@@ -110,6 +117,33 @@ const KEPT_PREFIXES: [&str; 38] = [
     "mapred.reduce.tasks",
     "mapreduce.job.reduces",
 ];
+
+/// The keys that start so decide how a query is run, and never its rows or whether its write is allowed.
+const STEERING: &str = "hive.auto.convert. hive.cli. hive.convert.join. hive.exec.compress. hive.exec.parallel hive.exec.reducers. \
+    hive.fetch.task. hive.groupby.skewindata hive.map.aggr hive.mapjoin. hive.merge. hive.optimize.countdistinct \
+    hive.optimize.index.filter hive.optimize.reducededuplication hive.optimize.skewjoin hive.optimize.sort.dynamic. \
+    hive.query.name hive.stats. hive.tez.auto.reducer. hive.tez.container.size hive.tez.dynamic. hive.tez.java.opts \
+    hivevar: mapred.job. mapred.max.split. mapred.min.split. mapred.reduce.tasks mapreduce.input.fileinputformat.split. \
+    mapreduce.job. mapreduce.map. mapreduce.reduce. tez.am.resource. tez.grouping. tez.queue.name tez.runtime.";
+/// These can only make a write fail.
+const LIMITING_WRITES: &str = "hive.exec.dynamic.partition hive.exec.max.";
+/// These can change what a SELECT gives, if only through Hive's bugs, and a run of the SELECT shows that.
+const PLANNING: &str = "hive.cbo. hive.compute.query.using.stats hive.default.nulls.last hive.execution.engine hive.mapred.mode \
+    hive.optimize. hive.ppd. hive.strict.checks. hive.support.quoted.identifiers hive.vectorized.";
+
+fn starts_like(prefixes: [&str; 2], key: &str) -> bool {
+    prefixes.iter().flat_map(|list| list.split_whitespace()).any(|prefix| key.starts_with(prefix))
+}
+
+/// Whether a SELECT gives the same rows under any value of this setting.
+pub fn leaves_rows_alone(key: &str) -> bool {
+    starts_like([STEERING, LIMITING_WRITES], key)
+}
+
+/// Whether the same rows are stored in the same way under any value of this setting.
+pub fn leaves_writes_alone(key: &str) -> bool {
+    starts_like([STEERING, PLANNING], key)
+}
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Settings(BTreeMap<String, Value>);
@@ -207,6 +241,20 @@ impl Settings {
 
     pub fn number(&self, limit: Limit) -> Option<u64> {
         self.value(limit.0)?.number
+    }
+
+    /// The word for STORED AS that holds where a table has none. `None` unless that is the same for every kind of table.
+    pub fn default_format(&self) -> Option<String> {
+        let general = self.text(DEFAULT_FORMAT).unwrap_or("textfile").to_lowercase();
+        let managed = self.text(DEFAULT_MANAGED_FORMAT).map(str::to_lowercase).filter(|own| own != "none");
+        managed.is_none_or(|managed| managed == general).then_some(general)
+    }
+
+    /// Whether an authorizer may filter rows or mask columns, as Ranger does. Hive's own can't.
+    pub fn may_mask(&self) -> bool {
+        let manager = self.text("hive.security.authorization.manager");
+        self.is_on(Switch("hive.security.authorization.enabled"))
+            && manager.is_some_and(|class| !class.starts_with("org.apache.hadoop.hive.ql.security."))
     }
 
     pub fn engine(&self) -> Option<Engine<'_>> {

@@ -9,10 +9,8 @@ use super::Case;
 use crate::catalog::Table;
 use crate::flow::{Flow, Inlining, Step, Text};
 use crate::syntax::ast::{Term, qualified};
-use crate::syntax::classify::Class;
 use crate::syntax::edit::{self, Edit};
 use crate::syntax::script::Script;
-use crate::syntax::token::spelled;
 use crate::syntax::{Span, quote};
 
 impl Case {
@@ -65,6 +63,8 @@ impl Case {
             settings: self.settings.clone(),
             surroundings: self.surroundings.clone(),
             database: self.database.clone(),
+            server_version: self.server_version.clone(),
+            probes: self.probes.clone(),
             ..Case::default()
         };
         if let Some((flow, around)) = case.flow().zip(self.surroundings.as_ref())
@@ -85,25 +85,6 @@ impl Case {
         } else {
             changed
         }
-    }
-
-    /// Whether only what their scripts leave behind can tell two cases apart. That is so where they differ in more than their
-    /// own query, or where nothing but later steps sees that query's rows.
-    pub fn needs_proof_of_scripts(&self, other: &Case) -> bool {
-        let rest = |case: &Case| {
-            let (script, own) = (case.parsed_script(), case.statement().map(|own| own.index));
-            let others =
-                script.statements.iter().filter(|other| Some(other.index) != own && other.class != Class::Session);
-            others.map(|other| spelled(&other.sql.text)).collect_vec()
-        };
-        let fills_scratch = |flow: Arc<Flow>| {
-            self.step(&flow).is_some_and(|step| {
-                step.outputs().count() > 0
-                    && step.outputs().all(|own| flow.life_of(own).is_scratch() && !flow.readers(own).is_empty())
-            })
-        };
-        (self.surroundings.is_some() || other.surroundings.is_some())
-            && (rest(self) != rest(other) || self.flow().is_some_and(fills_scratch))
     }
 
     /// Whether only the earlier steps that are computed within it read a table.

@@ -8,6 +8,9 @@ use crate::text;
 /// Rounds of warm runs, where the budget allows: the usual number, and the most where an outlier leaves a doubt.
 pub const USUAL_ROUNDS: usize = 3;
 pub const MOST_ROUNDS: usize = 5;
+/// An original that takes this long is run at most so often, and then its first run is timed too.
+pub const LONG_SECONDS: f64 = 60.0;
+pub const MOST_LONG_RUNS: usize = 2;
 /// Hive 3 looks only twice a second whether a job has ended.
 const NOISE_SECONDS: f64 = 0.5;
 const NOISE_SHARE: f64 = 0.1;
@@ -130,12 +133,15 @@ impl Timing {
 
     /// How the times were taken, and what the server spent on each side.
     pub fn details(&self) -> Vec<String> {
-        let runs = text::counted(self.rounds() as u64, "warm run");
+        let runs = text::counted(
+            self.rounds() as u64,
+            if self.seconds_before.first() >= Some(&LONG_SECONDS) { "run" } else { "warm run" },
+        );
         let method = match self.schedule {
             _ if self.rounds() == 0 => return Vec::new(),
             Schedule::Interleaved => format!("Timed over {runs} of each, in turns."),
             Schedule::Sequential => format!("Timed over {runs} of each, not in turns."),
-            Schedule::FirstRuns => "Timed by one run of each, as the budget allowed no more.".to_owned(),
+            Schedule::FirstRuns => "Timed by one run of each, as more would take too long.".to_owned(),
             Schedule::Unwarmed => "Timed without a warm-up, so cold caches may have flattered the change.".to_owned(),
         };
         let spent = self.usage.map(|[before, after]| {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::text::{print_of, remembered};
-use super::{Body, Content, Flow, Life, Step, Surroundings, Text, Version};
+use super::{Body, Content, Flow, Life, Step, Surroundings, Text, Version, storage};
 use crate::catalog::{Column, Format, Table};
 use crate::query::{Environment, Query, Texts};
 use crate::syntax::Span;
@@ -76,7 +76,9 @@ impl<'a> Follower<'a> {
         let (print, branches) = (print_of((self.print_of(&body), self.session)), self.columns(&body));
         let branches = branches.into_iter().map(|columns| (None, columns)).collect();
         let (changes, is_planned_as_select, warning) = Default::default();
-        self.flow.steps.push(Step { body, line, query, branches, changes, is_planned_as_select, warning, print });
+        let is_understood = is_understood(statement, &text);
+        let step = Step { body, line, query, branches, changes, is_planned_as_select, warning, is_understood, print };
+        self.flow.steps.push(step);
         if statement.shapes_session() {
             self.session = print_of((self.session, text.print));
         }
@@ -181,7 +183,8 @@ impl<'a> Follower<'a> {
         }
         let Some(tree) = &body.text.tree else { return Vec::new() };
         let catalog = self.flow.catalog_for(body, self.around);
-        let layouts = catalog.values().map(|table| (&table.name, declared(&table.columns))).collect_vec();
+        let layouts =
+            catalog.values().map(|table| (&table.name, declared(&table.columns), &table.view_sql)).collect_vec();
         let bind = || {
             let (staged, functions, aggregates, narrows_literals) = Default::default();
             let database = &body.database;
@@ -228,6 +231,8 @@ impl<'a> Follower<'a> {
             columns: table.all_columns().cloned().collect(),
             partitions: table.all_columns().count() - table.columns.len(),
             format: format.iter().find(|(own, _)| *own == table.format()).map(|(_, word)| word.to_string()),
+            // No property changes what these formats store. Those of text are not known here.
+            delimiter: table.format().is_columnar().then(String::new),
             ..Life::default()
         };
         let life = self.begin(life);
@@ -278,7 +283,7 @@ impl<'a> Follower<'a> {
         let (statement, database) = (self.statement(), self.database.clone());
         let full = |name: &[String]| qualified(name, &database);
         match definition {
-            Definition::Table(creation) => self.create(full(&creation.name), creation),
+            Definition::Table(creation) => self.create(full(&creation.name), creation, sql),
             Definition::View { name, if_not_exists, columns, query } => {
                 let name = full(name);
                 if !(*if_not_exists && self.exists(&name)) {
@@ -325,7 +330,7 @@ impl<'a> Follower<'a> {
         }
     }
 
-    fn create(&mut self, name: String, creation: &Creation) {
+    fn create(&mut self, name: String, creation: &Creation, sql: &str) {
         let (statement, before) = (self.statement(), self.flow.end.get(&name).copied());
         let is_taken = !creation.is_temporary && self.exists(&name);
         let is_new_database = self.own_databases.iter().any(|own| name.split('.').next() == Some(own));
@@ -335,17 +340,20 @@ impl<'a> Follower<'a> {
         }
         self.current().warning =
             is_taken.then(|| format!("{name} exists already, so this CREATE would fail; drop it first"));
+        let is_surely_new = before.is_some() || creation.is_temporary;
         let column = |own: &Declared| Column { name: own.name.clone(), data_type: own.data_type.clone() };
         let mut life = Life {
             name: name.clone(),
             columns: creation.columns.iter().chain(&creation.partition_columns).map(column).collect(),
             partitions: creation.partition_columns.len(),
             format: creation.format.as_ref().map(|(word, _)| word.clone()),
+            // Another run may find the table there already, with other rows.
+            delimiter: storage::plain_delimiter(creation, sql).filter(|_| !creation.if_not_exists || is_surely_new),
             created: Some(statement),
             dropped: None,
             companions: vec![statement],
             is_temporary: creation.is_temporary,
-            is_pinned: creation.has_own_storage,
+            is_pinned: creation.leaves_files(),
         };
         // A DROP that only clears the way for this CREATE belongs to it.
         let cleared =
@@ -371,7 +379,7 @@ impl<'a> Follower<'a> {
                 life.columns = selected.iter().sorted_by_key(place).cloned().collect();
                 Content::Written { branch: 0, earlier: None }
             }
-            (false, _) if !creation.has_own_storage => Content::Empty,
+            (false, _) if !creation.has_own_storage() => Content::Empty,
             _ => Content::Unknown { earlier: None },
         };
         self.hidden.extend(creation.is_temporary.then(|| (name.clone(), before)));
@@ -413,6 +421,19 @@ impl<'a> Follower<'a> {
         self.current().changes.push(to.to_owned());
         let life = self.begin(Life { name: from.to_owned(), is_pinned: true, ..Life::default() });
         self.advance(from, life, Content::Absent);
+    }
+}
+
+/// Any other statement could reach a table's files without naming it, as LOAD, `dfs` and a TRANSFORM can.
+fn is_understood(statement: &Statement, text: &Text) -> bool {
+    let is_query = text.tree.is_some() && !["transform", "in_file"].iter().any(|word| text.words.contains(*word));
+    match &text.definition {
+        Some(Definition::Table(creation)) => !creation.has_own_storage() && (!creation.has_query || is_query),
+        Some(Definition::Alter(_) | Definition::DropDatabase(_)) => false,
+        Some(_) => true,
+        None => {
+            is_query || matches!(statement.class, Class::Session | Class::Metadata) || text.sql.starts_with("!set ")
+        }
     }
 }
 

@@ -1,12 +1,15 @@
 //! What each table holds at each step of a script, followed from the text and never by running it. No IO.
 //!
 //! Every statement that changes a table gives it a new `Version`, which says how its rows follow from earlier ones. A step's
-//! inputs are versions. `stand_in` writes one as SQL, and `rehearsal` aims a step at temporary tables of our own.
+//! inputs are versions. `stand_in` writes one as SQL, and `rehearsal` aims a step at temporary tables of our own. Both are
+//! models, for planning and measuring. `replay` renames the whole script, so that a proof can really run it.
 
 mod follow;
 mod placeholder;
 mod rehearsal;
+pub mod replay;
 mod stand_in;
+mod storage;
 #[cfg(test)]
 pub mod tests;
 mod text;
@@ -19,9 +22,10 @@ use itertools::Itertools;
 pub use rehearsal::Rehearsal;
 use serde::{Deserialize, Serialize};
 pub use stand_in::{Inlining, Staged};
+pub use storage::format_keeps;
 pub use text::{Piece, Text};
 
-use crate::catalog::{Catalog, Column, Table};
+use crate::catalog::{Catalog, Column, Table, TableType};
 use crate::syntax::ast::Branch;
 use crate::syntax::definition::{Creation, Definition};
 use crate::syntax::script::Script;
@@ -72,6 +76,8 @@ pub struct Step {
     pub is_planned_as_select: bool,
     /// Why it would fail as written.
     pub warning: Option<String>,
+    /// We know all that it reads and writes.
+    pub is_understood: bool,
     /// Two steps with the same print give the same rows in the same way.
     pub print: u64,
 }
@@ -123,6 +129,8 @@ pub struct Life {
     pub partitions: usize,
     /// The word for STORED AS. Without one the server's default holds.
     pub format: Option<String>,
+    /// It has one if its definition holds nothing, besides its format, that could change or refuse a row.
+    pub delimiter: Option<String>,
     /// The statements that create and drop it.
     pub created: Option<usize>,
     pub dropped: Option<usize>,
@@ -234,6 +242,15 @@ impl Flow {
         self.writers(self.steps[statement].body.inputs.values().copied())
     }
 
+    /// The later queries that read what a statement writes, also through further tables.
+    pub fn dependents(&self, statement: usize) -> Vec<usize> {
+        let mut fed = vec![statement];
+        for (later, _) in self.queries().filter(|(later, _)| *later > statement) {
+            fed.extend(self.feeders(later).iter().any(|feeder| fed.contains(feeder)).then_some(later));
+        }
+        fed.split_off(1)
+    }
+
     /// The statements that read any row of a version. Two that stand in turn may be far apart, so this looks at all.
     pub fn readers(&self, version: usize) -> Vec<usize> {
         let life = self.life_of(version);
@@ -252,15 +269,28 @@ impl Flow {
         })
     }
 
-    /// A step's tables by their columns alone, which is all that binding it takes.
+    /// A step's tables by their columns alone and its views by their text, which is all that binding it takes.
     pub fn catalog_for(&self, body: &Body, around: &Surroundings) -> Catalog {
-        let table = |name: String| {
-            let columns = match body.inputs.get(&name) {
-                Some(&version) => self.life_of(version).columns.clone(),
-                None => around.tables.get(&name)?.all_columns().cloned().collect(),
-            };
-            (!columns.is_empty()).then(|| (name.clone(), Table { name, columns, ..Table::default() }))
-        };
-        body.text.tables(&body.database).filter_map(table).collect()
+        let mut catalog = Catalog::new();
+        for name in &body.tables {
+            let Some(table) = around.tables.get(name) else { continue };
+            let (columns, view_sql) = (table.all_columns().cloned().collect(), table.view_sql.clone());
+            let table_type = if table.is_view() { TableType::View } else { Default::default() };
+            catalog
+                .insert(name.clone(), Table { name: name.clone(), columns, view_sql, table_type, ..Table::default() });
+        }
+        let mut pending = body.inputs.iter().collect_vec();
+        let mut seen = BTreeSet::new();
+        while let Some((name, &version)) = pending.pop() {
+            let columns = self.life_of(version).columns.clone();
+            let mut table = Table { name: name.clone(), columns, ..Table::default() };
+            if let Content::View { body, .. } = &self.versions[version].content {
+                (table.table_type, table.view_sql) = (TableType::View, Some(body.text.qualified(&body.database)));
+                pending.extend(body.inputs.iter().filter(|(_, own)| seen.insert(**own)));
+            }
+            catalog.insert(name.clone(), table);
+        }
+        catalog.retain(|_, table| !table.columns.is_empty());
+        catalog
     }
 }

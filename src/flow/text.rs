@@ -11,7 +11,7 @@ use crate::syntax::ast::{Tree, qualified};
 use crate::syntax::definition::Definition;
 use crate::syntax::references::Parts;
 use crate::syntax::token::{Kind, significant, spelled};
-use crate::syntax::{Span, parse, quote};
+use crate::syntax::{Span, edit, parse, quote};
 
 const MOST_REMEMBERED: usize = 20_000;
 
@@ -89,6 +89,14 @@ impl Text {
     /// The tables and views that it names in a FROM.
     pub fn tables(&self, database: &str) -> impl Iterator<Item = String> {
         self.names.iter().map(move |name| qualified(name, database))
+    }
+
+    /// Its SQL with each table's database spelled out, so that it means the same wherever it runs.
+    pub fn qualified(&self, database: &str) -> String {
+        let parts = self.parts();
+        let tables = parts.tables().unique_by(|own| own.source.relation_span);
+        let edits = tables.map(|own| own.replaced(&self.sql, &quote::table(&qualified(own.name, database))));
+        edit::apply(&self.sql, &edits.collect_vec()).unwrap_or_else(|| self.sql.clone())
     }
 
     /// For a statement that the parser could not follow: the names that stand where a target would.

@@ -203,6 +203,33 @@ impl Link {
         self.run_unlocked(statement, observer).await
     }
 
+    /// The same, but it is cancelled at the limit for any run, or once `late` gives the error for that.
+    pub async fn run_until(
+        &mut self,
+        late: impl Future<Output = anyhow::Error>,
+        statement: Statement,
+        observer: Observer<'_>,
+    ) -> Result<()> {
+        let (limit, own) = (self.target.run_limit, self.cancel.child_token());
+        let outer = std::mem::replace(&mut self.cancel, own.clone());
+        let stop = async {
+            let error = tokio::time::timeout(limit, late).await.unwrap_or_else(|_| {
+                let limit = crate::text::seconds(limit.as_secs_f64());
+                anyhow::anyhow!("the run was stopped at its limit of {limit}; --run-limit raises that")
+            });
+            own.cancel();
+            error
+        };
+        let mut run = Box::pin(self.run(statement, observer));
+        let outcome = tokio::select! {
+            outcome = &mut run => outcome,
+            error = stop => (&mut run).await.map_err(|own| if outer.is_cancelled() { own } else { error }),
+        };
+        drop(run);
+        self.cancel = outer;
+        outcome
+    }
+
     pub async fn run_unlocked(&mut self, statement: Statement, observer: Observer<'_>) -> Result<()> {
         self.session().await?;
         let session = self.session.as_mut().context("the session has closed")?;

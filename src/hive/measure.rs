@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use hiveserver2_thrift::{Event, Session, Statement};
 
+use tokio::sync::watch;
+
 use super::plan::{Explained, Overlay};
 use super::{Collector, Observer};
 use crate::catalog::Column;
@@ -53,6 +55,23 @@ impl Executed {
         let (run, fetch) = (Run::from_log(plan, &self.log, seconds), self.seconds_to_last_row - self.seconds_to_result);
         let phases = run.phases.map(|own| Phases { fetch, wall: self.seconds_to_last_row, ..own });
         Run { job: self.job.clone(), phases, ..run }
+    }
+}
+
+/// Whether a line of the log starts or ends the wait for a session and its containers.
+fn waits_from(line: &str) -> Option<bool> {
+    let ends = ["Status: Running", "Starting Job", "Job running in-process", "Completed executing"];
+    if line.contains("Launching Job") { Some(true) } else { ends.iter().any(|own| line.contains(own)).then_some(false) }
+}
+
+/// Ends once a statement has spent this long on something else than waiting.
+async fn working_for(mut left: Duration, mut is_waiting: watch::Receiver<bool>) {
+    while is_waiting.wait_for(|waits| !waits).await.is_ok() {
+        let resumed = Instant::now();
+        if !matches!(tokio::time::timeout(left, is_waiting.wait_for(|waits| *waits)).await, Ok(Ok(_))) {
+            return;
+        }
+        left = left.saturating_sub(resumed.elapsed());
     }
 }
 
@@ -154,16 +173,18 @@ impl Collector {
         Ok(Run { method, plan, seconds: started.elapsed().as_secs_f64(), ..Run::default() })
     }
 
-    /// Runs a SELECT that `plan_to_run` has passed.
+    /// Runs a statement whose plan has been checked.
     pub(super) async fn execute(&mut self, mut statement: Statement, observer: Observer<'_>) -> Result<Executed> {
         statement.follow = true;
         // Opening a session is no part of the query's time.
         self.link.session().await?;
         let (mut log, mut preview, started) = (Vec::new(), Preview::default(), Instant::now());
         let (mut to_result, mut fetching) = (Duration::ZERO, started);
+        let (limit, (waits, is_waiting)) = (self.time_limit, watch::channel(false));
         let mut gather = |event| match event {
             // Nor is the wait for the last lines of the log, which come between the result and its rows.
             Event::Log(lines) => {
+                lines.iter().filter_map(|line| waits_from(line)).for_each(|now| _ = waits.send_replace(now));
                 log.extend(lines.iter().cloned());
                 observer(Event::Log(lines));
                 fetching = Instant::now();
@@ -176,20 +197,14 @@ impl Collector {
             Event::EndOfRows => preview.complete = true,
             other => observer(other),
         };
-        let outer = self.link.cancel.clone();
-        self.link.cancel = outer.child_token();
-        let timer = self.time_limit.map(|limit| {
-            let own = self.link.cancel.clone();
-            tokio::spawn(async move {
-                tokio::time::sleep(limit).await;
-                own.cancel();
-            })
-        });
-        let outcome = self.link.run(statement, &mut gather).await;
-        timer.iter().for_each(|timer| timer.abort());
-        let is_late =
-            std::mem::replace(&mut self.link.cancel, outer).is_cancelled() && !self.link.cancel.is_cancelled();
-        outcome.map_err(|error| if is_late { TooSlow.into() } else { error })?;
+        let race = async {
+            match limit {
+                Some(limit) => working_for(limit, is_waiting).await,
+                None => std::future::pending().await,
+            }
+            anyhow::Error::from(TooSlow)
+        };
+        self.link.run_until(race, statement, &mut gather).await?;
         let [seconds_to_result, seconds_to_last_row] =
             [to_result, to_result + fetching.elapsed()].map(|time| time.as_secs_f64());
         // The master keeps a job's figures until its next one starts.
@@ -222,5 +237,19 @@ impl Collector {
         let mut overlay = self.counting();
         overlay.extend(FORCING_A_JOB.map(|(key, value)| (key.to_owned(), value.to_owned())));
         overlay
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_races_timer_stands_still_while_the_job_waits_for_a_session() {
+        let (waits, is_waiting) = watch::channel(waits_from("INFO  : Launching Job 1 out of 1").unwrap());
+        let mut timer = Box::pin(working_for(Duration::from_millis(1), is_waiting));
+        assert!(tokio::time::timeout(Duration::from_millis(50), &mut timer).await.is_err());
+        waits.send_replace(waits_from("INFO  : Status: Running (Executing on YARN cluster)").unwrap());
+        assert!(tokio::time::timeout(Duration::from_secs(60), timer).await.is_ok());
     }
 }

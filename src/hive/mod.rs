@@ -1,5 +1,5 @@
 //! The statements that we send to HiveServer2. `plan` and `tables` read only metadata. `measure`, `probe` and `trial` read
-//! data, and only by a SELECT. `staging` writes temporary tables of our own, and `maintain` alone changes
+//! data, and only by a SELECT. `staging` and `replay` write scratch tables of our own, and `maintain` alone changes
 //! anything else. The engine decides what runs when.
 
 mod folders;
@@ -11,6 +11,8 @@ mod probe;
 mod problem;
 mod reading;
 mod refusals;
+mod replay;
+mod scratch;
 mod snapshots;
 mod staging;
 mod tables;
@@ -20,7 +22,7 @@ pub mod watch;
 mod yarn;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
@@ -32,6 +34,7 @@ pub use plan::Explain;
 pub use problem::{Problem, failure_of, is_cancel, is_fatal, redacted};
 pub use reading::MOST_HELD_BYTES;
 pub use refusals::Refusals;
+pub use replay::Replayed;
 use tokio_util::sync::CancellationToken;
 pub use trial::Trial;
 pub use variables::unfilled;
@@ -57,6 +60,10 @@ pub struct Target {
     pub max_probe_bytes: u64,
     /// A proof compares a larger result by a checksum on the server.
     pub max_fetch_bytes: u64,
+    /// A run or probe that takes longer is cancelled.
+    pub run_limit: Duration,
+    /// The database for scratch tables, where the user has named one.
+    pub scratch_database: Option<String>,
     /// On how many sets of made-up tables a change is tried.
     pub made_up_worlds: usize,
     /// The ResourceManager's address, in place of the one that the server names.
@@ -85,6 +92,8 @@ pub struct Collector {
     pins: HashMap<String, Option<String>>,
     /// The tables that this user may not write, and so may not plan a write of.
     denied_writes: Vec<String>,
+    /// What stands in for the present during this command, in seconds since 1970.
+    clock: Arc<OnceLock<i64>>,
 }
 
 impl Collector {
@@ -100,6 +109,7 @@ impl Collector {
             manager: None,
             pins: HashMap::new(),
             denied_writes: Vec::new(),
+            clock: Arc::default(),
             last_planned: None,
             time_limit: None,
         }
@@ -108,6 +118,13 @@ impl Collector {
     /// The token that cancels the work from here on.
     pub fn cancel_with(&mut self, cancel: CancellationToken) {
         self.link.cancel = cancel;
+    }
+
+    /// Forgets all that holds for one command only.
+    pub async fn end_command(&mut self) {
+        self.end_temporary().await;
+        self.pins.clear();
+        self.clock = Arc::default();
     }
 
     /// Connects if need be, and gives the server's version.

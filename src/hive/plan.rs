@@ -1,6 +1,6 @@
 //! Plans a query. Everything here reads metadata only.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
@@ -12,10 +12,11 @@ use super::problem::may_be_the_layouts;
 use super::refusals::is_denial;
 use super::{Collector, Problem, is_fatal};
 use crate::catalog::describe;
-use crate::evidence::settings::{RESULTS_CACHE, Settings};
+use crate::evidence::settings::{CTE_THRESHOLD, RESULTS_CACHE, Settings};
 use crate::evidence::{Case, NOT_CHECKED};
 use crate::flow::{Flow, Text};
 use crate::plan::{self, Plan};
+use crate::syntax::classify::{Class, classify};
 use crate::syntax::functions::Function;
 use crate::syntax::{edit, position};
 
@@ -215,7 +216,25 @@ impl Collector {
         let from_text = as_text.is_some();
         let mut plan = as_text.map_or(plan, Ok)?;
         plan::lateral::name_columns(&mut plan, sql);
+        if plan.writes() && classify(sql) == Class::Select {
+            let ctes = self.ctes_of(sql).await;
+            plan.note_materialized(|name| ctes.contains(name));
+        }
         Ok(Explained { plan, seconds, from_text })
+    }
+
+    /// The names of the CTEs of a statement, and of the views that it reads.
+    pub(super) async fn ctes_of(&mut self, sql: &str) -> BTreeSet<String> {
+        let (mut ctes, mut seen, mut pending) = (BTreeSet::new(), BTreeSet::new(), vec![Text::of(sql)]);
+        while let Some(text) = pending.pop() {
+            ctes.extend(text.parts().withs.iter().flat_map(|with| &with.ctes).map(|cte| cte.name.clone()));
+            let names: Vec<String> = text.tables(&self.link.database_after(usize::MAX)).collect();
+            for name in names.into_iter().filter(|name| seen.insert(name.clone())) {
+                pending
+                    .extend(self.table(&name).await.ok().and_then(|table| table.view_sql).map(|view| Text::of(&view)));
+            }
+        }
+        ctes
     }
 
     /// `None` where the optimizer is skipped here too, or the engine has no user-level layout.
@@ -254,7 +273,24 @@ impl Collector {
     }
 
     pub(super) async fn dependencies(&mut self, sql: &str, overlay: &Overlay) -> Result<BTreeMap<String, Vec<String>>> {
-        describe::dependencies(&self.explain_text("DEPENDENCY", sql, overlay, None).await?)
+        // A CTE that is stored would be listed in place of its tables.
+        let stores_ctes = self.settings().await?.number(CTE_THRESHOLD).is_some_and(|uses| uses > 0);
+        let inline = stores_ctes.then(|| (CTE_THRESHOLD.0.to_owned(), "-1".to_owned()));
+        let overlay = overlay.clone().into_iter().chain(inline).collect();
+        describe::dependencies(&self.explain_text("DEPENDENCY", sql, &overlay, None).await?)
+    }
+
+    /// The partitions of the metastore's tables that a step reads, by its stand-ins. `None` if those can't tell.
+    pub async fn reads_of(&mut self, text: &str, query: usize) -> Result<Option<BTreeMap<String, Vec<String>>>> {
+        let reads = async {
+            let case = self.plan_on_stand_ins(text, query).await?;
+            anyhow::ensure!(case.staged.values().all(|own| own.doubts.is_empty()), "its inputs are not followed");
+            Ok(case.reads)
+        };
+        match reads.await {
+            Err(error) if is_fatal(&error) => Err(error),
+            reads => Ok(reads.ok()),
+        }
     }
 
     /// Hive's output as it prints it.

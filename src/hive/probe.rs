@@ -37,7 +37,12 @@ impl Collector {
 
     async fn size(&mut self, case: &Case, whole: SizedProbe) -> Result<SizedProbe> {
         let limit = self.target.max_probe_bytes;
-        let table = case.tables.get(&whole.probe.table);
+        // A fix may have taken the table out of the query, and left its test behind.
+        let surveyed = match case.tables.contains_key(&whole.probe.table) {
+            true => None,
+            false => self.survey(&whole.probe.table, &[]).await?.tables.remove(&whole.probe.table),
+        };
+        let table = case.tables.get(&whole.probe.table).or(surveyed.as_ref());
         let partitions = match table {
             Some(table) if !table.is_partitioned() => Vec::new(),
             Some(table) if whole.probe.filters.is_empty() && table.partition_names.is_some() => {
@@ -85,7 +90,7 @@ impl Collector {
             Event::Rows(rows) => result.rows.extend(rows),
             other => observer(other),
         };
-        match self.link.run(statement, &mut gather).await {
+        match self.link.run_until(std::future::pending(), statement, &mut gather).await {
             Err(error) if !is_fatal(&error) => result.coverage = Coverage::Absent(error.to_string()),
             outcome => outcome?,
         }

@@ -13,10 +13,6 @@ use crate::syntax::edit::{self, Edit};
 use crate::syntax::quote;
 
 impl Collector {
-    pub fn unpin(&mut self) {
-        self.pins.clear();
-    }
-
     async fn current_snapshot(&mut self, table: &str) -> Result<Option<String>> {
         self.tables.remove(table);
         Ok(self.table(table).await?.snapshot().map(|id| id.to_string()))

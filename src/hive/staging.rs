@@ -8,8 +8,8 @@ use std::time::Instant;
 use anyhow::{Context, Result, bail, ensure};
 use hiveserver2_thrift::Statement;
 
-use super::{Collector, Observer, Problem, is_fatal, selects};
-use crate::catalog::Table;
+use super::{Collector, Observer, Problem, is_fatal};
+use crate::catalog::{Storage, Table};
 use crate::evidence::Case;
 use crate::evidence::run::Run;
 use crate::flow::{Flow, Inlining, Rehearsal, Surroundings, Text};
@@ -45,22 +45,31 @@ pub(super) struct Around {
 impl Collector {
     /// From here on, the steps before a query run into temporary tables. `announce` hears of each before it does.
     pub async fn allow_temporary(&mut self, announce: impl Fn(String) + Send + 'static) -> Result<()> {
-        ensure!(
-            !self.target.read_only,
-            "this connection is read-only, so no temporary table can be made; leave out --allow-temporary"
-        );
+        self.ensure_writable()?;
         self.link.close().await;
         (self.link.is_kept, self.staging.is_allowed) = (true, true);
         self.staging.announce = Some(Box::new(announce));
         Ok(())
     }
 
-    pub fn allows_temporary(&self) -> bool {
-        self.staging.is_allowed
+    pub fn ensure_writable(&self) -> Result<()> {
+        ensure!(
+            !self.target.read_only,
+            "this connection is read-only, so no scratch table can be made; leave out --allow-temporary and --scratch-db"
+        );
+        Ok(())
+    }
+
+    /// Plans a query with its earlier steps written into it, even where those could run into temporary tables.
+    pub async fn plan_on_stand_ins(&mut self, script: &str, query: usize) -> Result<Case> {
+        let (is_allowed, made) = (std::mem::take(&mut self.staging.is_allowed), std::mem::take(&mut self.staging.made));
+        let planned = self.plan(script, query).await;
+        (self.staging.is_allowed, self.staging.made) = (is_allowed, made);
+        planned
     }
 
     /// The server drops the tables with their session.
-    pub async fn end_temporary(&mut self) {
+    pub(super) async fn end_temporary(&mut self) {
         if self.staging.is_allowed {
             self.link.close().await;
         }
@@ -83,6 +92,7 @@ impl Collector {
             script: text.to_owned(),
             variables,
             surroundings,
+            server_version: self.link.version.clone(),
             settings: self.settings().await?,
             ..Case::default()
         })
@@ -220,46 +230,18 @@ impl Collector {
         if self.staging.made.contains(&print) {
             return Ok(self.staging.runs.get(&print).cloned());
         }
-        self.drop_tables(|own| own == print).await?;
+        self.drop_tables_of(print).await?;
         self.make(case, &flow, statement.index, observer).await.map(Some)
     }
 
-    /// How long one step takes. One that has run already in just this form is not run again.
-    pub async fn time_step(&mut self, text: &str, query: usize, observer: Observer<'_>) -> Result<f64> {
-        let case = self.reach(text, query, true).await?;
-        if let Some(run) = self.rehearse(&case, observer).await? {
-            return Ok(run.seconds);
-        }
-        let print = case.flow().and_then(|flow| Some(case.step(&flow)?.print));
-        if let Some(run) = print.and_then(|print| self.staging.runs.get(&print)) {
-            return Ok(run.seconds);
-        }
-        selects_can_run(&case)?;
-        let mut seconds = 0.0;
-        for select in selects(&case).unwrap_or_default() {
-            let mut statement = Statement::new(case.for_server(&select).context("hivetune's parser can't follow it")?);
-            let plan = self.plan_to_run(&statement.sql, &self.measuring()).await?.plan;
-            (statement.overlay, statement.max_rows) = (self.measuring(), Some(1));
-            let executed = self.execute(statement, observer).await?;
-            seconds += executed.run(plan, executed.seconds_to_result).seconds;
-        }
-        self.staging.runs.extend(print.map(|print| (print, Run { seconds, ..Run::default() })));
-        Ok(seconds)
-    }
-
-    /// Drops the tables of some steps, and forgets their times.
-    pub async fn drop_tables(&mut self, is_spent: impl Fn(u64) -> bool) -> Result<()> {
-        self.staging.runs.retain(|print, _| !is_spent(*print));
-        self.staging.made.retain(|print| !is_spent(*print));
-        let spent: Vec<String> =
-            self.staging.tables.extract_if(|print, _| is_spent(*print)).flat_map(|(_, tables)| tables).collect();
-        for table in spent {
+    /// Drops what a step that failed has left.
+    async fn drop_tables_of(&mut self, print: u64) -> Result<()> {
+        for table in self.staging.tables.remove(&print).unwrap_or_default() {
             self.tables.remove(&table);
             self.link.session().await?;
             if self.link.opened == self.staging.session {
-                self.link
-                    .run(Statement::new(format!("DROP TABLE IF EXISTS {}", quote::table(&table))), &mut |_| {})
-                    .await?;
+                let drop = Statement::new(format!("DROP TABLE IF EXISTS {} PURGE", quote::table(&table)));
+                self.link.run(drop, &mut |_| {}).await?;
             }
         }
         Ok(())
@@ -288,6 +270,8 @@ fn writes_only(sql: &str, tables: &[String]) -> bool {
 
 /// Every case of a script holds these, so they keep only what following the script takes.
 fn outline(table: Table) -> Table {
-    let Table { name, table_type, columns, partition_columns, input_format, view_sql, .. } = table;
-    Table { name, table_type, columns, partition_columns, input_format, view_sql, ..Table::default() }
+    let Table { name, table_type, columns, partition_columns, input_format, view_sql, mut storage, .. } = table;
+    storage.parameters.retain(|name, _| name == "external.table.purge");
+    let storage = Storage { parameters: storage.parameters, ..Storage::default() };
+    Table { name, table_type, columns, partition_columns, input_format, view_sql, storage, ..Table::default() }
 }

@@ -11,6 +11,7 @@ use crate::catalog::Column;
 use crate::evidence::Case;
 use crate::evidence::run::{Preview, Run, Usage};
 use crate::evidence::settings::CTE_THRESHOLD;
+use crate::evidence::timing::{LONG_SECONDS, MOST_LONG_RUNS};
 use crate::plan::Plan;
 use crate::proof::checksum::{self, Digest};
 use crate::proof::order::{self, Order};
@@ -29,13 +30,21 @@ pub struct Trial {
     /// The times of the warm runs.
     pub seconds: Vec<f64>,
     pub last_run: Timed,
-    /// The moment that stood in for `current_date` and its like.
-    pub clock: Option<String>,
+    /// How often its SELECTs have read their tables.
+    pub runs: usize,
     /// The last run of its first SELECT.
     pub run: Option<Run>,
 }
 
 impl Trial {
+    pub fn is_long(&self) -> bool {
+        self.first_run.seconds.or(self.run.as_ref().map(|run| run.seconds)).is_some_and(|own| own >= LONG_SECONDS)
+    }
+
+    pub fn may_run_again(&self) -> bool {
+        !self.is_long() || self.runs < MOST_LONG_RUNS
+    }
+
     /// Whether no row matched, so that an equal result would prove nothing by itself.
     pub fn is_empty(&self) -> bool {
         let is_empty = |output: &Output| output.is_whole && (output.rows.is_empty() || output.is_total_of_nothing());
@@ -62,7 +71,7 @@ pub struct Timed {
 
 impl Timed {
     /// A result that is fetched whole counts to its last row, and a larger one to the end of its job.
-    fn of(executed: &Executed, plan: &Plan) -> Timed {
+    pub(super) fn of(executed: &Executed, plan: &Plan) -> Timed {
         let is_whole = executed.preview.complete;
         let seconds = if is_whole { executed.seconds_to_last_row } else { executed.seconds_to_result };
         let run = executed.run(plan.clone(), seconds);
@@ -73,7 +82,7 @@ impl Timed {
         }
     }
 
-    fn sum(parts: Vec<Timed>) -> Timed {
+    pub(super) fn sum(parts: Vec<Timed>) -> Timed {
         Timed {
             seconds: parts.iter().map(|part| part.seconds).sum(),
             usage: parts.iter().map(|part| part.usage).reduce(Usage::plus).unwrap_or_default(),
@@ -89,18 +98,26 @@ impl Collector {
         limit: Option<Duration>,
         case: &Case,
         slice: Option<&Slice>,
-        clock: Option<String>,
         observer: Observer<'_>,
     ) -> Result<Trial> {
         self.time_limit = limit;
-        let trial = self.first_run(case, slice, clock, observer).await;
+        let trial = self.first_run(case, slice, observer).await;
         self.time_limit = None;
         trial
     }
 
-    /// The server's own time.
-    pub async fn clock(&mut self) -> Result<String> {
-        self.link.text(Statement::new("SELECT CAST(current_timestamp AS string)")).await
+    /// SQL that reads the clock as of one moment for the whole command, in the time zone of a case's session.
+    pub async fn at_one_moment(&mut self, case: &Case, sql: &str) -> Result<String> {
+        if !repeatable::reads_clock(sql) {
+            return Ok(sql.to_owned());
+        }
+        self.enter(case).await?;
+        let seconds = match self.clock.get() {
+            Some(seconds) => *seconds,
+            None => self.link.text(Statement::new("SELECT unix_timestamp(current_timestamp)")).await?.parse()?,
+        };
+        let local = format!("SELECT from_unixtime({}L)", self.clock.get_or_init(|| seconds));
+        Ok(repeatable::pinned(sql, &self.link.text(Statement::new(local)).await?))
     }
 
     /// Runs a SELECT of ours that reads only rows written into it, under a case's settings.
@@ -115,13 +132,7 @@ impl Collector {
     }
 
     /// Runs a case once, which warms the server for it and gives its rows.
-    pub async fn first_run(
-        &mut self,
-        case: &Case,
-        slice: Option<&Slice>,
-        mut clock: Option<String>,
-        observer: Observer<'_>,
-    ) -> Result<Trial> {
+    pub async fn first_run(&mut self, case: &Case, slice: Option<&Slice>, observer: Observer<'_>) -> Result<Trial> {
         self.enter(case).await?;
         let tree = case.statement().and_then(|statement| parse::statement(&statement.sql.text).ok());
         let (mut branches, mut timed, mut run) = (Vec::new(), Vec::new(), None);
@@ -134,13 +145,7 @@ impl Collector {
             };
             let (mut keyed, as_written) = (case.for_server(&keyed).context(UNFOLLOWED)?, select);
             select = case.for_server(&as_written).context(UNFOLLOWED)?;
-            if repeatable::reads_clock(&select) {
-                if clock.is_none() {
-                    clock = Some(self.clock().await?);
-                }
-                [select, keyed] =
-                    [select, keyed].map(|sql| repeatable::pinned(&sql, clock.as_deref().unwrap_or_default()));
-            }
+            (select, keyed) = (self.at_one_moment(case, &select).await?, self.at_one_moment(case, &keyed).await?);
             (select, keyed) = (self.at_snapshots(case, select).await?, self.at_snapshots(case, keyed).await?);
             // A case that was planned just now has the server's word on this very text.
             let is_planned = self.last_planned.as_ref() == Some(&case.script)
@@ -167,7 +172,7 @@ impl Collector {
             branches.push(Branch { select, plan, keyed, output });
         }
         let first_run = Timed::sum(timed);
-        Ok(Trial { case: case.clone(), branches, first_run, seconds: Vec::new(), last_run: first_run, clock, run })
+        Ok(Trial { case: case.clone(), branches, first_run, seconds: Vec::new(), last_run: first_run, runs: 1, run })
     }
 
     /// Times one more run. False if its rows are not those of the first.
@@ -183,7 +188,7 @@ impl Collector {
             is_stable &= !output.is_whole
                 || !output::compare_rows(output.columns(), &output.rows, &executed.preview.rows).is_different();
         }
-        trial.last_run = Timed::sum(timed);
+        (trial.last_run, trial.runs) = (Timed::sum(timed), trial.runs + 1);
         trial.seconds.extend(trial.last_run.seconds);
         Ok(is_stable)
     }

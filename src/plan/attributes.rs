@@ -8,6 +8,9 @@ use super::{Kind, Operator, Plan, Vertex, one_or_many};
 use crate::syntax::ast::Join;
 use crate::text::unqualified;
 
+/// The attribute that we give a plan which stores CTEs, and nothing else.
+const MATERIALIZES: &str = "materialized CTEs";
+
 /// How much Hive knew of a table's statistics when it planned.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Statistics {
@@ -246,6 +249,16 @@ impl Plan {
     /// Whether running it would put rows into a table or directory.
     pub fn writes(&self) -> bool {
         const WRITING_STAGES: [&str; 4] = ["Move Operator", "Stats Work", "Stats-Aggr Operator", "Create Table"];
-        self.stages.iter().any(|stage| WRITING_STAGES.iter().any(|kind| stage.kind.starts_with(kind)))
+        let has_stage = self.stages.iter().any(|stage| WRITING_STAGES.iter().any(|kind| stage.kind.starts_with(kind)));
+        has_stage && !self.attributes.contains_key(MATERIALIZES)
+    }
+
+    /// For the plan of a SELECT. Hive stores a CTE by the same stages as a table, but in the query's own scratch folder.
+    pub fn note_materialized(&mut self, is_cte: impl Fn(&str) -> bool) {
+        let written = self.of_kind(Kind::FileSink).filter_map(|(_, sink)| sink.written_table());
+        let written: Vec<String> = written.map(|table| unqualified(table).to_lowercase()).collect();
+        if !written.is_empty() && written.iter().all(|table| is_cte(table)) {
+            self.attributes.insert(MATERIALIZES.to_owned(), written.into());
+        }
     }
 }

@@ -4,11 +4,13 @@ pub mod checksum;
 pub mod contrast;
 mod delivery;
 pub mod made_up;
+pub mod model;
 mod obstacle;
 pub mod order;
 pub mod output;
 pub mod outputs;
 pub mod prospects;
+pub mod remains;
 pub mod repeatable;
 mod rows;
 pub mod scripts;
@@ -34,6 +36,11 @@ pub fn without_running(before: &Case, after: &Case) -> Option<Proof> {
 /// From one comparison for each SELECT, of which a multi-insert has several. The worst decides.
 pub fn judge(before: &Case, after: &Case, comparisons: Vec<Comparison>) -> Proof {
     let doubt = repeatable::doubt(before).or(repeatable::doubt(after).filter(|doubt| *doubt == Doubt::Clock));
+    judged(comparisons, doubt)
+}
+
+/// With what could explain a difference by chance.
+pub fn judged(comparisons: Vec<Comparison>, doubt: Option<Doubt>) -> Proof {
     let explained =
         |verdict, Difference { columns, examples, .. }| Proof { columns, examples, ..Proof::untimed(verdict) };
     let judge = |comparison| match (comparison, &doubt) {

@@ -1,15 +1,48 @@
-//! What two versions of a script leave behind, and which parts of that have to be run to be compared.
+//! What two versions of a script leave behind: as their texts tell it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
 use crate::evidence::proof::{Proof, Verdict};
 use crate::flow::{Content, Flow, Surroundings};
+use crate::syntax::Span;
 use crate::syntax::classify::{Class, classify};
 use crate::syntax::definition::Definition;
+use crate::syntax::token::spelled;
 
-/// One thing that both scripts give.
+/// By table, the partitions whose rows a run needs from before the script. `None` stands for all.
+pub type EarlierRows = BTreeMap<String, Option<BTreeSet<String>>>;
+
+/// The stored tables of which all earlier rows have to be copied, since the two scripts may keep other parts of them.
+pub fn kept_differently(flows: [&Flow; 2]) -> BTreeSet<String> {
+    let manner = |flow: &Flow, name: &String| {
+        let versions = std::iter::successors(flow.end.get(name).copied(), |&own| flow.versions[own].content.earlier());
+        let change = |version: usize| {
+            let (own, step) = (&flow.versions[version], flow.steps.get(flow.versions[version].statement));
+            let target = |branch| {
+                let (step, target) = step.and_then(|step| Some((step, step.branch(branch)?.target.as_ref()?)))?;
+                let rest = Span::new(target.table_span.end.max(target.span.start), target.span.end);
+                Some(format!("{} {}", target.overwrites, spelled(rest.of(&step.body.text.sql))))
+            };
+            match &own.content {
+                Content::Stored(name) => Ok(name.clone()),
+                Content::Written { branch, .. } => Err(target(*branch)),
+                Content::Cleared { condition, .. } => Err(Some(spelled(condition))),
+                _ => Err(None),
+            }
+        };
+        versions.map(change).collect_vec()
+    };
+    let names = flows.iter().flat_map(|flow| flow.end.keys()).unique();
+    let differing = names.map(|name| flows.map(|flow| manner(flow, name))).filter(|[old, new]| {
+        // What UPDATE or ALTER does depends on the rows that it finds.
+        old != new || old.contains(&Err(None))
+    });
+    differing.flatten().flatten().flatten().collect()
+}
+
+/// One thing that both scripts give, by their texts.
 pub struct Output {
     /// The table that lasts. A SELECT and an export to a directory have none.
     pub table: Option<String>,

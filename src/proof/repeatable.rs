@@ -21,12 +21,14 @@ pub enum Doubt {
     InnerLimit,
     Clock,
     ArrivalOrder(&'static str),
+    VaryingDefault,
 }
 
 impl fmt::Display for Doubt {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Doubt::FinalLimit | Doubt::InnerLimit => formatter.write_str(OPEN_LIMIT),
+            Doubt::VaryingDefault => formatter.write_str("a column's default is another in each run"),
             Doubt::Clock => formatter.write_str("a view or macro reads the clock"),
             Doubt::ArrivalOrder(function) => write!(formatter, "{function} depends on the order in which rows arrive"),
         }

@@ -1,10 +1,14 @@
 //! Which queries of two scripts are held against each other.
 
+use std::collections::BTreeMap;
+
 use itertools::Itertools;
 
+use crate::evidence::Case;
+use crate::evidence::settings::{leaves_rows_alone, leaves_writes_alone};
 use crate::syntax::classify::Class;
 use crate::syntax::script::{Script, Statement};
-use crate::syntax::token::squeeze;
+use crate::syntax::token::{significant, squeeze};
 
 /// The numbers of the queries to run, or why the scripts can't be compared.
 ///
@@ -31,6 +35,34 @@ pub fn queries_to_compare(old: &Script, new: &Script) -> Result<Vec<usize>, Stri
     Ok(if changed.is_empty() { (0..old_steps.len()).collect() } else { changed })
 }
 
+/// The keys of the settings under which only one of two queries runs. Any other statement of a session counts as an empty key.
+pub fn settings_changed(before: &Case, after: &Case) -> Vec<String> {
+    let state = |case: &Case| {
+        let script = case.parsed_script();
+        let earlier = script.queries().nth(case.query).into_iter().flat_map(|query| script.before(query));
+        let entry = |own: &Statement| match own.assignment() {
+            Some((key, value)) => ((key.to_owned(), String::new()), value.to_owned()),
+            None if significant(&own.sql.text).next().is_some_and(|own| own.is_any(&["set", "reset"])) => {
+                ((squeeze(&own.sql.text), String::new()), String::new())
+            }
+            None => ((String::new(), squeeze(&own.sql.text)), String::new()),
+        };
+        earlier.filter(|own| own.shapes_session()).map(entry).collect::<BTreeMap<_, _>>()
+    };
+    let (old, new) = (state(before), state(after));
+    old.keys()
+        .chain(new.keys())
+        .filter(|key| old.get(*key) != new.get(*key))
+        .map(|(key, _)| key.clone())
+        .unique()
+        .collect()
+}
+
+/// Whether the sessions of two queries differ in nothing that could change a row.
+pub fn differ_in_steering_alone(before: &Case, after: &Case) -> bool {
+    settings_changed(before, after).iter().all(|key| leaves_rows_alone(key))
+}
+
 fn steps(script: &Script) -> Vec<String> {
     script.queries().map(|query| squeeze(&query.sql.text)).collect()
 }
@@ -39,12 +71,19 @@ fn states(script: &Script) -> Vec<(usize, String)> {
     placed(script, Statement::shapes_session)
 }
 
+/// They come with the settings that could shape a table which one of them makes.
 fn unplanned(script: &Script) -> Vec<(usize, String)> {
-    placed(script, |statement| statement.class == Class::Other)
+    let creates = |own: &&Statement| {
+        own.class == Class::Other && significant(&own.sql.text).next().is_some_and(|own| own.is("create"))
+    };
+    let last = script.statements.iter().rfind(creates).map(|own| own.index);
+    let shapes =
+        |own: &Statement| own.shapes_session() && !own.assignment().is_some_and(|(key, _)| leaves_writes_alone(key));
+    placed(script, |own| own.class == Class::Other || (Some(own.index) < last && shapes(own)))
 }
 
 /// Statements of one kind, each with the number of queries before it.
-fn placed(script: &Script, wanted: fn(&Statement) -> bool) -> Vec<(usize, String)> {
+fn placed(script: &Script, wanted: impl Fn(&Statement) -> bool) -> Vec<(usize, String)> {
     let mut queries = 0;
     let place = |statement: &Statement| {
         queries += usize::from(statement.has_plan());

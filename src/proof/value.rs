@@ -41,12 +41,13 @@ struct Precision {
     /// The shares of a value's size up to which a difference is rounding, and may be.
     rounded: f64,
     doubtful: f64,
-    /// Below this, whole numbers are exact, and so never differ by rounding.
+    /// Below this, whole numbers are exact, and so never differ by rounding. Above it they may, but are not forgiven.
     exact_integers: f64,
 }
 
 const DOUBLE: Precision = Precision { rounded: 1e-11, doubtful: 1e-8, exact_integers: 9e15 };
-const SINGLE: Precision = Precision { rounded: 2.5e-7, doubtful: 1e-5, exact_integers: 1.6e7 };
+/// Hive sums floats as doubles, so two floats that are whole differ for another reason.
+const SINGLE: Precision = Precision { rounded: 2.5e-7, doubtful: 1e-5, exact_integers: f64::INFINITY };
 /// What a sum whose terms cancel may leave in place of zero.
 const RESIDUE: f64 = 1e-9;
 
@@ -60,11 +61,11 @@ pub struct Value {
 impl Float {
     pub fn closeness(self, other: Float) -> Closeness {
         let (gap, size) = ((self.value - other.value).abs(), self.value.abs().max(other.value.abs()));
-        let whole = self.value.fract() == 0.0 && other.value.fract() == 0.0 && size < self.precision.exact_integers;
+        let differs_wholly = gap > 0.0 && self.value.fract() == 0.0 && other.value.fract() == 0.0;
         match () {
             _ if self.value.to_bits() == other.value.to_bits() => Closeness::Equal,
-            _ if whole && gap > 0.0 => Closeness::Different,
-            _ if gap <= size * self.precision.rounded => Closeness::Rounded,
+            _ if differs_wholly && size < self.precision.exact_integers => Closeness::Different,
+            _ if !differs_wholly && gap <= size * self.precision.rounded => Closeness::Rounded,
             _ if gap <= size * self.precision.doubtful + RESIDUE => Closeness::Doubtful,
             _ => Closeness::Different,
         }
@@ -161,6 +162,8 @@ mod tests {
             ("double", "1e-13", "0.0", Doubtful),
             ("double", "NaN", "inf", Different),
             ("double", "1.7e308", "-1.7e308", Different),
+            ("float", "2.0000004E7", "2.0000006E7", Different),
+            ("double", "1e17", "100000000000000016.0", Doubtful),
             ("float", "1.0000001", "1.0", Rounded),
             ("decimal(38,20)", "0.30000000000000004000", "0.30000000000000000000", Different),
             ("string", "0.30000000000000004", "0.3", Different),

@@ -11,7 +11,7 @@ const TABLE_FUNCTIONS: &str = "explode posexplode inline stack json_tuple parse_
 
 /// Each gives one value, which follows from its arguments or is fixed for the whole query.
 const PURE: &str = "abs acos add_months aes_decrypt aes_encrypt array array_contains array_distinct array_except \
-    array_intersect array_join array_max array_min array_remove array_slice array_union ascii asin assert_true atan base64 bin \
+    array_intersect array_join array_max array_min array_remove array_slice array_union ascii asin atan base64 bin \
     binary bround cbrt ceil ceiling char_length character_length chr coalesce concat concat_ws conv cos cosh crc32 create_union \
     cume_dist current_database current_date current_timestamp current_user date date_add date_format date_sub datediff day \
     dayofmonth dayofweek decode degrees dense_rank e elt encode exp extract extract_union factorial false field find_in_set \
@@ -24,6 +24,9 @@ const PURE: &str = "abs acos add_months aes_decrypt aes_encrypt array array_cont
     str_to_map struct substr substring substring_index tan tanh timestamp to_date to_epoch_milli to_unix_timestamp \
     to_utc_timestamp translate trim true trunc ucase unbase64 unhex unix_timestamp upper weekofyear width_bucket xpath \
     xpath_boolean xpath_double xpath_float xpath_int xpath_long xpath_number xpath_short xpath_string year";
+
+/// They are called in order to stop a job.
+pub const FAILING_FUNCTIONS: [&str; 4] = ["assert_true", "assert_true_oom", "enforce_constraint", "raise_error"];
 
 /// A bracket can follow these words in a macro's body, where they look like calls.
 const KEYWORDS: &str = "all and any between case cast char decimal else in like not or some then varchar when";
@@ -38,4 +41,5 @@ pub(super) fn is_table_function(function: &str) -> bool {
 
 pub(super) fn is_known(function: &str) -> bool {
     [PURE, AGGREGATES, TABLE_FUNCTIONS, KEYWORDS].iter().any(|list| is_among(list, function))
+        || FAILING_FUNCTIONS.contains(&function)
 }

@@ -13,6 +13,7 @@ mod builtins;
 mod duplicates;
 mod filters;
 mod keys;
+mod lateral;
 pub mod lift;
 mod lineage;
 mod properties;
@@ -27,6 +28,7 @@ mod typing;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use block::{Block, Item, Named, Origin};
+pub use builtins::FAILING_FUNCTIONS;
 pub use filters::Filter;
 use itertools::Itertools;
 pub use keys::{Key, Role};

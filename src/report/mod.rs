@@ -5,6 +5,7 @@ pub mod baseline;
 pub mod document;
 pub mod export;
 pub mod failures;
+pub mod forecast;
 pub mod json;
 pub mod marks;
 mod markup;
@@ -15,6 +16,7 @@ pub mod sarif;
 pub mod table;
 pub mod text;
 pub mod tuning;
+mod tuning_redacted;
 pub mod verification;
 mod workload;
 

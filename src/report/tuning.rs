@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use super::json::proof;
 use super::{WIDTH, paragraph};
-use crate::engine::tune::{Outcome, Step, Tuned, Tuning};
+use crate::engine::tune::{Offer, Outcome, Step, Tuned, Tuning};
 use crate::evidence::proof::Proof;
 use crate::evidence::run::{Run, VertexRun};
 use crate::plan::{Kind, Operator, outline};
 use crate::proof::contrast;
 use crate::rules::RULES;
-use crate::text;
+use crate::{secrets, text};
 
 impl Tuned {
     /// The proof from the original to the last kept step.
@@ -39,6 +39,9 @@ impl Tuned {
                 "No fix was tried: none of the {} rules has an edit for this query that keeps its rows.",
                 RULES.len()
             ),
+            None if self.steps.iter().any(|step| matches!(step.outcome, Outcome::Offered(_))) => {
+                "No change is kept, but one is offered.".to_owned()
+            }
             None => format!("None of the {} gains enough.", text::counted(self.steps.len() as u64, "change")),
         };
         [considered].into_iter().chain(self.run.iter().flat_map(time_spent)).collect()
@@ -109,7 +112,7 @@ fn steps_text(steps: &[Step]) -> String {
         let is_kept = matches!(step.outcome, Outcome::Kept(_));
         let remarks = [step.why.clone()].into_iter().chain(step.fix.caveats()).filter(|_| is_kept);
         out.extend(remarks.map(|remark| paragraph(&remark, "    ", WIDTH)));
-        let faults = step.outcome.proof().filter(|proof| !proof.has_same_rows() || proof.counterexample().is_some());
+        let faults = step.outcome.proof().filter(|proof| !proof.holds());
         out.extend(faults.iter().flat_map(|proof| proof.details()).map(|detail| indented(&detail)));
     }
     out
@@ -156,6 +159,28 @@ fn time_spent(run: &Run) -> Vec<String> {
     [heading].into_iter().chain(run.vertices.iter().take(SHOWN).map(|own| format!("  {}", vertex(own)))).collect()
 }
 
+impl Offer {
+    /// Why it is not kept, what it would gain and what it rests on.
+    pub fn lines(&self) -> Vec<String> {
+        let gain = self.proof.describe_time().map(|time| format!("With it: {time}."));
+        [format!("Not kept, because {}.", self.why)].into_iter().chain(gain).chain(self.facts.clone()).collect()
+    }
+
+    fn text(&self) -> String {
+        let [before, after] = [&self.before, &self.script].map(|script| secrets::hidden_in_script(script));
+        let (remarks, diff) = (
+            self.lines().into_iter().map(|line| paragraph(&line, "    ", WIDTH)),
+            super::text::diff(&before, &after, 1),
+        );
+        let heading = paragraph(&format!("Offered, and not in the script: {}", self.titles.join("; ")), "", WIDTH);
+        [heading].into_iter().chain(remarks).chain(diff.iter().map(|line| indented(line))).collect()
+    }
+
+    fn json(&self) -> Value {
+        json!({"titles": self.titles, "why": self.why, "facts": self.facts, "script": self.script, "proof": proof(&self.proof)})
+    }
+}
+
 impl Tuning {
     pub fn text(&self) -> String {
         let query = |query: &Tuned| {
@@ -165,15 +190,20 @@ impl Tuning {
             (!self.across.is_empty()).then(|| format!("{}, across steps\n{}", self.source, steps_text(&self.across)));
         let errors = self.errors.iter().map(|error| format!("Not tuned: {}\n", text::one_line(error)));
         let whole = self.proof.iter().map(|proof| {
-            let untimed = proof
-                .timing
-                .seconds()
-                .is_none()
-                .then(|| "Not timed as a whole: --allow-temporary does that.".to_owned());
+            let untimed = proof.timing.seconds().is_none().then(|| {
+                "Each change was proven by itself. --allow-temporary also runs and times the whole.".to_owned()
+            });
             let details = proof.timing.details().into_iter().chain(untimed).map(|line| indented(&line));
             format!("The whole script: {}\n{}", text::one_line(&proof.describe()), details.collect::<String>())
         });
-        let mut out = across.into_iter().chain(self.queries.iter().map(query)).chain(errors).chain(whole).join("\n");
+        let offers = self.offers.iter().map(Offer::text);
+        let mut out = across
+            .into_iter()
+            .chain(self.queries.iter().map(query))
+            .chain(errors)
+            .chain(whole)
+            .chain(offers)
+            .join("\n");
         out.extend(
             self.stopped
                 .iter()
@@ -212,6 +242,7 @@ impl Tuning {
             "version": 1, "source": self.source, "script": self.script, "queries": queries, "owner_script": self.owner_script(),
             "stopped": self.stopped, "across": self.across.iter().map(step_json).collect_vec(),
             "proof": self.proof.as_ref().map(proof), "errors": self.errors,
+            "offers": self.offers.iter().map(Offer::json).collect_vec(),
         })
     }
 }

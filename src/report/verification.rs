@@ -12,8 +12,12 @@ impl Verification {
         let indented = |proof: &Proof| {
             proof.details().iter().map(|line| format!("  {}\n", text::printable(line).replace('\n', " "))).join("")
         };
-        let unknown = if verdict(&self.overall) == "unknown" { "unknown: " } else { "" };
-        let heading = format!("{unknown}{}\n", text::one_line(&self.overall.describe()));
+        let label = Some(verdict(&self.overall)).filter(|own| ["unknown", "same-today"].contains(own));
+        let heading = format!(
+            "{}{}\n",
+            label.map(|own| format!("{own}: ")).unwrap_or_default(),
+            text::one_line(&self.overall.describe())
+        );
         if self.queries < 2 && self.tables.is_empty() {
             return heading + &indented(&self.overall);
         }
@@ -23,17 +27,10 @@ impl Verification {
         let tables = self.tables.iter().map(|(name, proof)| {
             format!("\n{}: {}\n{}", text::one_line(name), text::one_line(&proof.describe()), indented(proof))
         });
-        let how = self
-            .overall
-            .timing
-            .details()
-            .into_iter()
-            .filter(|_| !self.tables.is_empty())
-            .map(|line| format!("  {line}\n"));
-        let is_untimed =
-            !self.tables.is_empty() && self.overall.has_same_rows() && self.overall.timing.seconds().is_none();
-        let untimed =
-            is_untimed.then(|| "  Not timed: --allow-temporary runs the steps as they really run.\n".to_owned());
+        // A replay's times and made-up tables are those of the whole.
+        let is_whole =
+            self.overall.has_same_rows() && self.proofs.iter().all(|(_, proof)| proof.timing.seconds().is_none());
+        let how = is_whole.then(|| indented(&self.overall));
         let unchanged = self.queries - self.proofs.len() - self.tables.len();
         let skipped = (unchanged > 0).then(|| {
             format!(
@@ -42,7 +39,7 @@ impl Verification {
                 if self.tables.is_empty() { "queries" } else { "outputs" }
             )
         });
-        [heading].into_iter().chain(how).chain(untimed).chain(each).chain(tables).chain(skipped).collect()
+        [heading].into_iter().chain(how).chain(each).chain(tables).chain(skipped).collect()
     }
 
     pub fn json(&self) -> Value {
@@ -62,7 +59,8 @@ impl Verification {
 
 fn verdict(proof: &Proof) -> &'static str {
     match () {
-        _ if proof.has_same_rows() => "same",
+        _ if proof.holds() => "same",
+        _ if proof.has_same_rows() => "same-today",
         _ if proof.has_different_rows() => "different",
         _ => "unknown",
     }

@@ -76,6 +76,10 @@ fn mismatch<'a>(
         (0, 0) => cast.assuming(Assumption::Fact(Condition {
             fact: format!("each {} that is a number is a whole one below 2^53", text.name),
             probe,
+            test: Probe::count(
+                table,
+                vec![format!("NOT ({double} <=> {whole}) OR abs({double}) >= 9007199254740992D")],
+            ),
             held_on: result.map(|result| result.coverage.clone()),
         })),
         (0, _) => cast.changing_rows("Rows that matched only because a double can't tell their ids apart are gone."),

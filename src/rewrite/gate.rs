@@ -40,6 +40,8 @@ pub struct Fix {
 pub struct Condition {
     pub fact: String,
     pub probe: Probe,
+    /// It gives 0 for as long as the fact holds, and stays in the script as a comment.
+    pub test: Probe,
     /// The rows on which the fact was seen to hold. It is `None` until the probe has run.
     pub held_on: Option<Coverage>,
 }
@@ -55,15 +57,23 @@ fn safety_of(assumes: &[Assumption]) -> Safety {
 }
 
 impl Subject<'_> {
-    /// Turns a candidate into a fix. Where a guard fails, or an edit would cut a variable's value, that is only advice.
+    /// Turns a candidate into a fix. Where a guard fails, its result meets a hazard, or an edit would cut a variable's value,
+    /// that is only advice.
     pub fn offer(&self, candidate: Candidate) -> Fix {
-        let Candidate { id, title, edits, assumes, mut note, manual, is_across_steps, .. } = candidate;
+        let Candidate { id, title, edits, mut assumes, mut note, manual, is_across_steps, .. } = candidate;
         let mut script = match edits {
             Edits::OfStatement(edits) => self.edited(edits),
             Edits::OfScript(edits) => edit::apply(self.text, &edits),
             Edits::None => None,
         };
         let (safety, mut facts) = (safety_of(&assumes), Vec::new());
+        if let Some(script) = &script {
+            assumes
+                .extend((safety < Safety::ChangesRows).then(|| self.meets_no_hazard(script, is_across_steps).into()));
+            assumes.push(self.keeps_variables(script).into());
+        }
+        // No probe can find it true, so only a person can accept it.
+        let manual = manual || assumes.iter().any(|own| matches!(own, Assumption::Untested));
         for assumption in assumes {
             match assumption {
                 Assumption::Guard(guard) if !guard.holds && script.take().is_some() => {
@@ -73,6 +83,7 @@ impl Subject<'_> {
                 _ => {}
             }
         }
+        let script = script.map(|script| if facts.is_empty() { script } else { self.with_facts(&script, &facts) });
         let condition = Condition::all(facts);
         Fix {
             title,

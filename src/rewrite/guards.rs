@@ -5,6 +5,8 @@ use crate::syntax::types::Type;
 
 /// A sum has ten more digits than its terms, and a decimal has at most 38.
 const MOST_SUMMED_DIGITS: u32 = 28;
+/// Up to here a sum over a count keeps ten places more than the average has, so that rounding it twice changes nothing.
+const MOST_AVERAGED_DIGITS: u32 = 14;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Guard {
@@ -33,10 +35,22 @@ pub fn deterministic<'s, 'a: 's>(
     Guard { holds: worst == Determinism::Certain, otherwise: "a part of the query may give other rows each time" }
 }
 
+/// Whether a sum or an average is of a type for which it is the same in one stage or two, and as a window or an aggregate.
+///
+/// Text that is no number is skipped by `avg` and counted by `count`. A sum of wide decimals overflows to NULL, which a second
+/// stage would skip, and its quotient has fewer places than an average.
+pub fn has_listed_type(call: &Scalar) -> bool {
+    match (call.function(), call.args.first().map(|arg| &arg.data_type)) {
+        (Some("sum"), Some(Type::Decimal(digits, _))) => *digits <= MOST_SUMMED_DIGITS,
+        (Some("avg"), Some(Type::Decimal(digits, _))) => *digits <= MOST_AVERAGED_DIGITS,
+        (Some("sum" | "avg"), argument) => argument.is_some_and(|own| own.is_integer() || own.is_floating()),
+        _ => true,
+    }
+}
+
 /// Each of these aggregate or window calls gives the same value however Hive computes it, but for the rounding of floats.
 ///
-/// Some of Hive's ways to compute `avg` of a bigint take a bigint sum, which wraps around past 9.2e18. A sum of wide
-/// decimals overflows to NULL, which a second stage would skip.
+/// Some of Hive's ways to compute `avg` of a bigint take a bigint sum, which wraps around past 9.2e18.
 pub fn exact_arithmetic<'s, 'a: 's>(query: &Query, calls: impl IntoIterator<Item = &'s Scalar<'a>>) -> Guard {
     // A sum of counts, or of sums of smaller integers, is no more than one such sum over all the rows.
     let is_small_total = |value: &Scalar| {
@@ -46,13 +60,12 @@ pub fn exact_arithmetic<'s, 'a: 's>(query: &Query, calls: impl IntoIterator<Item
                 || total.args.iter().all(|arg| arg.data_type != Type::BigInt && arg.data_type.is_integer())
         })
     };
-    let may_overflow = |call: &Scalar| match (call.function(), call.args.first().map(|arg| &arg.data_type)) {
-        (Some("avg"), Some(Type::BigInt | Type::Unknown)) => !is_small_total(&call.args[0]),
-        (Some("sum"), Some(Type::Decimal(digits, _))) => *digits > MOST_SUMMED_DIGITS,
-        _ => false,
+    let may_wrap = |call: &Scalar| {
+        let mut averaged = call.args.iter().take(1).filter(|_| call.function() == Some("avg"));
+        averaged.any(|value| value.data_type == Type::BigInt && !is_small_total(value))
     };
     Guard {
-        holds: !calls.into_iter().any(may_overflow),
-        otherwise: "a sum could overflow in one form and not in the other",
+        holds: calls.into_iter().all(|call| has_listed_type(call) && !may_wrap(call)),
+        otherwise: "a sum or average of this type could come out otherwise in the other form",
     }
 }

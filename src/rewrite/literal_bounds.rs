@@ -11,9 +11,10 @@
 use super::{Assumption, Candidate, Condition, Rewrite, Subject};
 use crate::catalog::Column;
 use crate::evidence::probe::{Coverage, Probe};
-use crate::query::Scalar;
+use crate::query::{Filter, Scalar};
 use crate::syntax::ast::Join;
 use crate::syntax::quote;
+use crate::syntax::variables::has_variable;
 
 pub static REWRITE: Rewrite = Rewrite { id: "literal-bounds", find, page: None };
 inventory::submit!(&REWRITE);
@@ -64,6 +65,13 @@ pub fn at(subject: &Subject, scan: usize, partner: &Partner) -> Candidate {
     if !direct || !sort_alike {
         return advice;
     }
+    let follows_a_variable = |filter: &Filter| {
+        let site = subject.query.blocks[filter.block].site(filter.span);
+        site.is_some_and(|site| subject.written(site).is_none_or(has_variable))
+    };
+    if subject.query.filters_on(partner.scan).iter().any(follows_a_variable) {
+        return advice.note("The other table's filter has a variable, so the bounds have to be written with it.");
+    }
     let (table, key) = (&subject.query.scans[partner.scan].table, quote::name(&key.name));
     let probe = Probe {
         purpose: format!("the range of {key}"),
@@ -82,11 +90,13 @@ pub fn at(subject: &Subject, scan: usize, partner: &Partner) -> Candidate {
     let [least, greatest] = [least, greatest].map(|value| quote::literal(value, &column.data_type));
     let between = |prefix: &str| format!("{prefix}{} BETWEEN {least} AND {greatest}", quote::name(&column.name));
     let fact = format!("{key} stays between {least} and {greatest} in the rows of {table} that the query takes");
+    let outside = format!("{key} NOT BETWEEN {least} AND {greatest}");
+    let test = Probe::count(table, [probe.filters.clone(), vec![outside]].concat());
     Candidate::new(
         &REWRITE,
         format!("Add {}", between("")),
         subject.restrict_scan(scan, |prefix| vec![between(prefix)]),
     )
-    .assuming(Assumption::Fact(Condition { fact, probe, held_on: Some(Coverage::Complete) }))
+    .assuming(Assumption::Fact(Condition { fact, probe, test, held_on: Some(Coverage::Complete) }))
     .manual()
 }

@@ -4,8 +4,10 @@
 //! assume. It does not say how safe they are. The `gate` alone decides that, from the assumptions.
 //! `docs/architecture.md` walks through adding one.
 
+mod assumed;
 mod gate;
 pub mod guards;
+mod hazards;
 mod kit;
 #[cfg(test)]
 mod spellings;
@@ -59,6 +61,7 @@ pub mod steps;
 pub mod unused_join;
 pub mod window_to_join;
 
+pub use assumed::Assumed;
 pub use gate::{Condition, Fix, Safety};
 use guards::Guard;
 use itertools::Itertools;
@@ -165,6 +168,11 @@ impl Candidate {
 
     pub fn assuming(mut self, assumption: impl Into<Assumption>) -> Candidate {
         self.assumes.push(assumption.into());
+        self
+    }
+
+    pub fn assuming_all(mut self, assumptions: Vec<Assumption>) -> Candidate {
+        self.assumes.extend(assumptions);
         self
     }
 

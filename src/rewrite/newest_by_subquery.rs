@@ -66,9 +66,9 @@ fn at<'a>(subject: &'a Subject<'a>, block: &'a Block<'a>, lookup: &Lookup<'a>) -
         tail: "LIMIT 1".to_owned(),
         summary: "count(*)".to_owned(),
     };
-    let found = |title: String, edits, fact: String| {
+    let found = |title: String, edits, fact: String, test: Probe| {
         let candidate =
-            Candidate::new(&REWRITE, title, edits).assuming(found_some(subject, probe.clone(), fact)?).because(
+            Candidate::new(&REWRITE, title, edits).assuming(found_some(subject, probe.clone(), test, fact)?).because(
                 format!(
                     "{name}: reads all {} to find the newest",
                     text::counted(read.partitions.len() as u64, "partition")
@@ -82,6 +82,7 @@ fn at<'a>(subject: &'a Subject<'a>, block: &'a Block<'a>, lookup: &Lookup<'a>) -
         format!("Look only from {literal} on"),
         bounded(subject, block, lookup, &bare, &literal),
         format!("{name} has a row at or after {literal}"),
+        Probe { filters: vec![format!("{bare} >= {literal}")], summary: "1 - count(*)".to_owned(), ..probe.clone() },
     );
     let variable = fresh_name(subject.text, &format!("newest_{}", column.name));
     let reference = format!("${{hivevar:{variable}}}");
@@ -95,7 +96,11 @@ fn at<'a>(subject: &'a Subject<'a>, block: &'a Block<'a>, lookup: &Lookup<'a>) -
             let candidate = found(
                 format!("Pass {bare} in as a variable"),
                 None,
-                format!("{literal} is the newest partition with rows"),
+                format!("{variable} names the newest partition with rows"),
+                Probe {
+                    select: format!("if(max({bare}) <=> {}, 0, 1)", literal.replacen(&newest, &reference, 1)),
+                    ..Probe::count(name, vec![format!("{bare} >= {}", literal.replacen(&newest, &reference, 1))])
+                },
             )?;
             Some(Candidate { edits, ..candidate }.note(note).manual())
         });

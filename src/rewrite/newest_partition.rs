@@ -1,4 +1,4 @@
-//! Restricts an unfiltered table to its newest partition.
+//! Restricts an unfiltered table to its newest partition, or to the day that the script has in a variable.
 //!
 //! ```sql
 //! SELECT count(*) FROM events                            -- before
@@ -8,7 +8,7 @@
 //! It changes the result. Only the author knows which partitions are meant, and this is a place to start.
 
 use super::{Candidate, Rewrite, Subject};
-use crate::catalog::partition;
+use crate::catalog::{calendar, partition};
 use crate::evidence::Read;
 use crate::syntax::quote;
 
@@ -26,10 +26,20 @@ fn find(subject: &Subject) -> Vec<Candidate> {
 pub fn at(subject: &Subject, read: &Read, scan: Option<usize>) -> Option<Candidate> {
     let column = read.table.partition_columns.first()?;
     let newest = read.partitions.iter().rev().find_map(|name| partition::values(name).swap_remove(0))?;
-    let condition = |prefix: &str| {
-        format!("{prefix}{} = {}", quote::name(&column.name), quote::literal(&newest, &column.data_type))
-    };
+    let value = day_variable(subject, read).unwrap_or_else(|| quote::literal(&newest, &column.data_type));
+    let condition = |prefix: &str| format!("{prefix}{} = {value}", quote::name(&column.name));
     let edits = scan.and_then(|scan| subject.restrict_scan(scan, |prefix| vec![condition(prefix)]));
     let candidate = Candidate::new(&REWRITE, format!("Add {}", condition("")), edits);
     Some(candidate.changing_rows("Rows of other partitions are left out. Widen the filter to what the report needs."))
+}
+
+/// A job that is given its day by a variable means that day, and not the one that is the newest today.
+fn day_variable(subject: &Subject, read: &Read) -> Option<String> {
+    let calendar = subject.calendars.get(read.table.name.as_str()).filter(|own| own.columns.len() == 1)?;
+    let filled = subject.script.queries().flat_map(|query| query.sql.filled_tokens(subject.text)).collect::<Vec<_>>();
+    let spells = |pattern: &'static str| {
+        let own = filled.iter().find(|(value, _)| calendar::parse(value.trim_matches(['\'', '"']), pattern).is_some());
+        own.map(|(_, written)| written.to_string())
+    };
+    spells(calendar.pattern).or_else(|| spells("yyyy-MM-dd").map(|day| calendar.computed(&day)))
 }

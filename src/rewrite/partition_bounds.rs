@@ -115,6 +115,7 @@ fn derive(subject: &Subject, scan: usize, read: &Read, calendar: &Calendar, rang
     let condition = Condition {
         fact: fact(&partition, &column, slack),
         probe,
+        test: strays(read.table, calendar, ranges[0], slack),
         held_on: result.map(|result| result.coverage.clone()),
     };
     let mut candidate = Candidate::new(&REWRITE, title, edits(subject, scan, calendar, ranges, predicates))
@@ -142,6 +143,29 @@ fn fact(partition: &str, column: &str, slack: Slack) -> String {
     format!("no row's {partition} is {sides} than the day of its {column}")
 }
 
+fn day_of(table: &Table, range: &TimeRange) -> String {
+    let time = &range.time;
+    match table.is_text_column(&range.column) {
+        true => format!("if({}, to_date({time}), NULL)", sorts_as_date(time)),
+        false => time.clone(),
+    }
+}
+
+/// Counts the rows that the bounds could lose.
+fn strays(table: &Table, calendar: &Calendar, range: &TimeRange, slack: Slack) -> Probe {
+    let ((first, last), day) = (calendar.day_range_sql(), day_of(table, range));
+    let is_within = match (slack.before, slack.after) {
+        (Some(before), Some(after)) if first == last => {
+            format!("datediff({first}, {day}) BETWEEN {} AND {after}", -before)
+        }
+        (before, after) => {
+            let before = before.map(|days| format!("datediff({last}, {day}) >= {}", -days));
+            before.into_iter().chain(after.map(|days| format!("datediff({first}, {day}) <= {days}"))).join(" AND ")
+        }
+    };
+    Probe::count(&table.name, vec![format!("{} IS NOT NULL AND NOT coalesce({is_within}, false)", range.time)])
+}
+
 /// The probe of how partitions follow a time, and its result if it has run.
 fn drift<'a>(
     subject: &Subject<'a>,
@@ -150,8 +174,7 @@ fn drift<'a>(
     range: &TimeRange,
 ) -> (Probe, Option<&'a ProbeResult>) {
     let (time, is_text) = (&range.time, table.is_text_column(&range.column));
-    let day = if is_text { format!("if({}, to_date({time}), NULL)", sorts_as_date(time)) } else { time.clone() };
-    let probe = drift_probe(table, calendar, range, &day);
+    let probe = drift_probe(table, calendar, range, &day_of(table, range));
     // Case files may hold a text column's probe in this form.
     let stored = || subject.case.answer_to(&drift_probe(table, calendar, range, &format!("to_date({time})")));
     let result = subject.ask(&probe).or_else(|| is_text.then(stored)?);

@@ -15,7 +15,7 @@ use super::kit::{Enclosure, Reading, Rework, source_name, structural};
 use super::{Candidate, Page, Rewrite, Subject};
 use crate::evidence::Severity;
 use crate::query::reshape::fresh_name;
-use crate::query::{Block, Op, Operator, Scalar};
+use crate::query::{Block, Op, Scalar};
 use crate::syntax::quote;
 use crate::syntax::token::is_word;
 
@@ -72,8 +72,7 @@ fn at<'a>(
         .source_of(text.column()?)
         .filter(|_| fields.len() >= FEWEST_FIELDS && text.data_type == crate::syntax::types::Type::String)?;
     let is_grouped_by = block.group_keys().iter().any(|key| key.is_same_as(text));
-    let mut rows = Reading::part(subject, block, vec![source])
-        .filter(|rows| !is_grouped_by && !has_mixed_filter(subject, text, &rows.conditions))?;
+    let mut rows = Reading::part(subject, block, vec![source]).filter(|_| !is_grouped_by)?;
     // The filters stay in front, so that only the rows that pass them are parsed in full.
     rows.conditions.retain(|condition| !condition.has_subquery());
     let mut enclosure = Enclosure::new(Rework::new(subject, block)?, &rows, "")?;
@@ -99,26 +98,4 @@ fn at<'a>(
             Some(calls[0].2.span),
         );
     Some(candidate.costing(subject, block.inputs[source].rows))
-}
-
-/// Whether a later condition could compare a field with another column of its table. Hive 4.0 moves such a filter to the
-/// LATERAL VIEW, and there silently drops it.
-fn has_mixed_filter(subject: &Subject, text: &Scalar, earlier: &[&Scalar]) -> bool {
-    let origins = |read: &Scalar| read.column().map(|column| subject.query.origins(column)).unwrap_or_default();
-    let own = origins(text);
-    let is_mixed = |condition: &Scalar| {
-        let reads = condition.columns().map(origins).collect_vec();
-        let is_of_its_table =
-            |read: &Vec<(&str, &str)>| read.iter().any(|(table, _)| own.iter().any(|(own, _)| own == table));
-        reads.concat().iter().any(|origin| own.contains(origin))
-            && reads.iter().all(is_of_its_table)
-            && reads.concat().len() > 1
-    };
-    let filters = subject.query.relations().flat_map(|relation| match &relation.operator {
-        Operator::Filter(_) | Operator::Join { .. } => relation.operator.scalars(),
-        Operator::Aggregate { filters, .. } => filters.iter().collect(),
-        _ => Vec::new(),
-    });
-    let is_later = |condition: &&Scalar| earlier.iter().all(|own| own.span != condition.span || own.has_subquery());
-    filters.flat_map(|filter| filter.split("and")).filter(is_later).any(is_mixed)
 }

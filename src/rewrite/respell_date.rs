@@ -17,6 +17,7 @@ use crate::evidence::Read;
 use crate::query::{Op, Scalar};
 use crate::syntax::Span;
 use crate::syntax::edit::Edit;
+use crate::syntax::variables::has_variable;
 
 pub static REWRITE: Rewrite = Rewrite { id: "respell-date", find, page: None };
 inventory::submit!(&REWRITE);
@@ -61,7 +62,7 @@ pub fn at<'a>(subject: &Subject<'a>, scan: usize) -> Option<Misspelled<'a>> {
     let (block, condition, first) = found.first()?;
     let written = first.span.of(blocks[*block].text);
     let editable = found.iter().all(|(block, _, edit)| {
-        let keeps_variables = |text: &str| !text.contains("${") || edit.text.contains(text);
+        let keeps_variables = |text: &str| !has_variable(text) || edit.text.contains(text);
         blocks[*block].view.is_none() && subject.written(edit.span).is_some_and(keeps_variables)
     });
     let edits = editable.then(|| found.iter().map(|(.., edit)| edit.clone()).unique_by(|edit| edit.span).collect());

@@ -5,12 +5,13 @@
 //! SET hive.map.aggr=true; SELECT …    -- after
 //! ```
 //!
-//! The settings that the rules change decide how Hive runs a query, and not what it computes. The exception is `avg` of a
-//! bigint, which the optimizer and vectorized windows take from a sum that can overflow. These candidates come from
+//! The settings that the rules change decide how Hive runs a query, and not what it computes. The exceptions are `avg`,
+//! which the optimizer and vectorized windows take from a sum and a count, and the bugs that the gate knows. These candidates come from
 //! evidence and not from the query's shape, so this rewrite finds none by itself.
 
 use super::{Candidate, Edits, Rewrite, Subject, guards};
 use crate::evidence::settings::{COST_BASED_OPTIMIZER, VECTORIZATION, VECTORIZED_REDUCERS};
+use crate::syntax::classify::Class;
 use crate::syntax::edit::Edit;
 use crate::syntax::script::Statement;
 
@@ -56,7 +57,7 @@ fn candidate<'k>(
     let changes_averages =
         |key| [COST_BASED_OPTIMIZER, VECTORIZATION, VECTORIZED_REDUCERS].iter().any(|switch| switch.0 == key);
     if keys.any(changes_averages) && !guards::exact_arithmetic(subject.query, averages).holds {
-        return candidate.changing_rows("Hive may then compute avg() of a bigint from a sum that wraps around past 9.2e18. Below that the rows are the same.");
+        return candidate.changing_rows("Hive may then compute avg() from a sum and a count. That wraps around for bigints past 9.2e18, counts text that is no number, and rounds wide decimals.");
     }
     candidate
 }
@@ -70,7 +71,8 @@ fn setting_edits(subject: &Subject, key: &str, value: &str) -> Option<Vec<Edit>>
     }
     let mut edits = vec![Edit::insert(script.place_before(statement, subject.text), format!("{set};\n"))];
     let old = subject.case.settings.known(key).or(own.and_then(|own| Some(own.assignment()?.1)));
-    let back = old.filter(|_| script.queries().last() != Some(statement));
+    let is_followed = script.statements[statement.index + 1..].iter().any(|later| later.class != Class::Session);
+    let back = old.filter(|_| is_followed);
     edits.extend(back.map(|old| Edit::insert(statement.span.end, format!(";\nSET {key}={old}"))));
     Some(edits)
 }

@@ -7,7 +7,7 @@
 //!
 //! A table has no order, so it gets the same rows. A SELECT or an export to a directory does have one, and loses it.
 
-use super::{Candidate, Rewrite, Subject};
+use super::{Candidate, Rewrite, Subject, steps};
 use crate::syntax::Span;
 use crate::syntax::ast::Branch;
 use crate::syntax::edit::Edit;
@@ -16,7 +16,7 @@ pub static REWRITE: Rewrite = Rewrite { id: "sort-by", find, page: None };
 inventory::submit!(&REWRITE);
 
 fn find(subject: &Subject) -> Vec<Candidate> {
-    full_sorts(subject).map(|(branch, order)| at(branch, order)).collect()
+    full_sorts(subject).map(|(branch, order)| at(subject, branch, order)).collect()
 }
 
 /// Each SELECT or INSERT of the statement that ends in an ORDER BY without a LIMIT, with that clause.
@@ -26,11 +26,14 @@ pub fn full_sorts<'a>(subject: &Subject<'a>) -> impl Iterator<Item = (&'a Branch
     unlimited.filter_map(|branch| Some((branch, branch.query.order_by.as_ref()?.span)))
 }
 
-pub fn at(branch: &Branch, order_by: Span) -> Candidate {
+pub fn at(subject: &Subject, branch: &Branch, order_by: Span) -> Candidate {
     let keyword = Span::new(order_by.start, order_by.start + "ORDER".len());
     let candidate = Candidate::new(&REWRITE, "Use SORT BY", Some(vec![Edit::replace(keyword, "SORT")]));
     match branch.keeps_order() {
         true => candidate.changing_rows("All rows come back, sorted only within each task's part."),
+        false if steps::order_is_read(subject) => {
+            candidate.changing_rows("A later step depends on the order of these rows.")
+        }
         false => candidate.note("Each file is sorted, but there may be several."),
     }
 }

@@ -3,10 +3,11 @@
 use chrono::{Days, Months, NaiveDate};
 
 use super::Subject;
-use crate::catalog::{Table, calendar};
+use crate::catalog::{Column, Table, calendar};
 use crate::query::{Filter, Op, Scalar};
 use crate::syntax::quote;
 use crate::syntax::types::Type;
+use crate::syntax::variables::has_variable;
 
 #[derive(Debug, Clone)]
 pub enum Day {
@@ -85,7 +86,7 @@ impl<'a> Subject<'a> {
             Op::Text(text) | Op::Number(text) => Some(calendar::parse(text, compared.pattern)?),
             _ => None,
         };
-        let Some(first) = first.filter(|_| !written.contains("${")) else {
+        let Some(first) = first.filter(|_| !has_variable(&written)) else {
             let is_date = first.is_some() || gives_a_date(value.unwrapped());
             let day = Day::Computed { sql: written, expanded: value.sql() };
             return (is_date && compared.pattern == DAY).then(|| (day.clone(), day));
@@ -149,15 +150,15 @@ fn compared(expr: &Scalar, table: &Table) -> Option<Compared> {
             cut(inner, [DAY, MONTH, YEAR].into_iter().find(|pattern| is(length, &pattern.len().to_string()))?)
         }
         (_, "from_unixtime", [seconds, format @ ..]) if format.iter().all(|format| is(format, DAY)) => {
-            let column = table
-                .columns
-                .iter()
-                .find(|column| Some(column.name.as_str()) == seconds.name().filter(|_| seconds.column().is_some()))?;
-            Some(Compared {
-                column: column.name.clone(),
-                time: format!("from_unixtime({})", quote::name(&column.name)),
-                pattern: DAY,
-            })
+            let seconds = seconds.unwrapped();
+            // A time that is kept in milliseconds is divided first.
+            let stored = match (seconds.operator(), seconds.args.as_slice()) {
+                (Some("div"), [stored, divisor]) if matches!(divisor.op, Op::Number(_)) => stored,
+                _ => seconds,
+            };
+            let is_it = |column: &&Column| stored.column().is_some() && Some(column.name.as_str()) == stored.name();
+            let column = table.columns.iter().find(is_it)?.name.clone();
+            Some(Compared { column, time: format!("from_unixtime({})", seconds.sql()), pattern: DAY })
         }
         _ => None,
     }

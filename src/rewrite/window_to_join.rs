@@ -41,7 +41,7 @@ pub fn at(subject: &Subject, block: &Block) -> Candidate {
     let calls = || block.scalars().filter(|call| is_unpartitioned(call));
     Candidate::new(&REWRITE, "Compute the aggregate once, and join it to each row", edits(subject, block))
         .assuming(guards::deterministic(subject.query, block.source_rows, calls()))
-        .assuming(guards::exact_arithmetic(subject.query, calls().filter(|call| call.function() == Some("avg"))))
+        .assuming(guards::exact_arithmetic(subject.query, calls()))
 }
 
 fn is_plain_aggregate(call: &Scalar) -> bool {

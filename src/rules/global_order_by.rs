@@ -45,7 +45,7 @@ fn check(context: &Context) -> Findings {
         let own = targets.into_iter().position(|target| target.is_some_and(|target| tables.contains(&target.as_str())));
         let (branch, order) = written.remove(own.or((!written.is_empty()).then_some(0))?);
         let limit = branch.keeps_order().then(|| context.offer(add_limit::after(order)));
-        Some(finding.at(context.in_script(order)).fix(limit).fix(context.offer(sort_by::at(branch, order))))
+        Some(finding.at(context.in_script(order)).fix(limit).fix(context.offer(sort_by::at(context, branch, order))))
     };
     sorts.filter_map(finding).collect()
 }

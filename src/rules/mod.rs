@@ -1,6 +1,7 @@
 //! Reads a Case and reports findings with their fixes. No IO: a rule that needs more evidence names a probe.
 
 mod acid_deltas;
+mod assumption_broken;
 mod bucket_mismatch;
 mod cbo_skipped;
 mod column_stats_missing;
@@ -10,6 +11,7 @@ mod count_from_stats;
 mod cross_product;
 mod dynamic_partition_fanout;
 mod fetch_task_scan;
+mod filter_dropped;
 mod finding;
 mod global_order_by;
 mod group_skew;
@@ -92,6 +94,8 @@ pub static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
 
 const FROM_EVIDENCE: &[Rule] = &[
     query_failed::RULE,
+    assumption_broken::RULE,
+    filter_dropped::RULE,
     stats_missing::RULE,
     column_stats_missing::RULE,
     stats_stale::RULE,

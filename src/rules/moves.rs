@@ -63,9 +63,9 @@ pub fn moves(case: &Case, findings: &[Finding], options: &Options) -> Vec<Move> 
     all.sorted_by_key(|own| own.is_guess).unique_by(|own| own.script().to_owned()).collect()
 }
 
-/// The changes across the steps of a case's script, the most promising first. Each comes with the query that it starts from,
-/// and with whether it does nothing but take work away.
-pub fn moves_across(any: &Case, options: &Options) -> impl Iterator<Item = (Move, usize, bool)> {
+/// The changes across the steps of a case's script, the most promising first. Each comes with whether it does nothing
+/// but take work away.
+pub fn moves_across(any: &Case, options: &Options) -> impl Iterator<Item = (Move, bool)> {
     let (ignored, queries) = (ignored_by_comment(&any.script), any.parsed_script().queries().count());
     let enabled = rewrite::steps::ALL
         .iter()
@@ -86,7 +86,7 @@ pub fn moves_across(any: &Case, options: &Options) -> impl Iterator<Item = (Move
                         is_guess: false,
                         is_structural: true,
                     };
-                    Some((own, query, is_sure))
+                    Some((own, is_sure))
                 };
                 (rewrite.find)(subject).into_iter().filter_map(as_move).collect_vec()
             })

@@ -14,7 +14,7 @@ use crate::{files, rules};
 
 #[derive(Debug, Clone, Copy, Default, clap::Args)]
 pub struct Export {
-    /// Leave literals, key values and partition values out of case files, reports, error messages and all that check prints
+    /// Leave literals, key values and partition values out of case files, reports, the debug log, error messages and what check and tune report
     #[arg(long)]
     pub redact: bool,
     /// Let other users of this host read the case files and reports written

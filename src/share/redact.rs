@@ -7,7 +7,7 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::catalog::{Storage, Table};
+use crate::catalog::{Constraints, Storage, Table};
 use crate::evidence::made_up::MadeUp;
 use crate::evidence::probe::{Coverage, Probe, ProbeResult};
 use crate::evidence::proof::Verdict;
@@ -114,7 +114,7 @@ fn script(text: &str) -> String {
     literals(&edit::apply(text, &edits).unwrap_or_default())
 }
 
-fn literals(sql: &str) -> String {
+pub fn literals(sql: &str) -> String {
     let (mut out, mut in_shape, mut after_number) = (String::new(), false, false);
     for token in tokens(sql) {
         out += match token.kind {
@@ -242,6 +242,7 @@ fn table(table: &Table, rename: &mut impl FnMut(&String) -> String) -> Table {
     let mut table = Table {
         storage: storage(&table.storage),
         serde_parameters: Default::default(),
+        constraints: Constraints { defaults: Vec::new(), checks: Vec::new(), ..table.constraints.clone() },
         view_sql: table.view_sql.as_deref().map(literals),
         unregistered: table.unregistered.as_ref().map(|names| names.iter().map(&mut *rename).collect()),
         partition_names: table.partition_names.as_ref().map(|names| names.iter().map(&mut *rename).collect()),

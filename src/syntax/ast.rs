@@ -1,5 +1,7 @@
 //! The tree of a query. Every span is exact, so that edits can rest on it. Names are lower case.
 
+use std::sync::Arc;
+
 use super::Span;
 use super::types::Type;
 
@@ -42,6 +44,7 @@ pub struct Target {
     pub is_directory: bool,
     /// Empty for a directory or a new table.
     pub table: Vec<String>,
+    pub table_span: Span,
     /// Partition columns that the statement gives a fixed value.
     pub static_partitions: Vec<String>,
     /// Those values, in the same order.
@@ -116,7 +119,8 @@ pub struct Select {
     pub span: Span,
     pub distinct: bool,
     pub items: Vec<Item>,
-    pub from: Option<From>,
+    /// The branches of a multi-insert hold the very same one, so what lies within it has several readers, like a CTE.
+    pub from: Option<Arc<From>>,
     pub filter: Option<Expr>,
     pub group_by: Option<Clause>,
     /// ROLLUP, CUBE or GROUPING SETS.

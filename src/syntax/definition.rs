@@ -33,8 +33,16 @@ pub struct Creation {
     pub name: Vec<String>,
     pub is_temporary: bool,
     pub if_not_exists: bool,
-    /// It has a LOCATION or a storage handler, so it may hold rows before the script writes any, and after it is dropped.
-    pub has_own_storage: bool,
+    pub is_external: bool,
+    /// With `external.table.purge`, the files of an external table go when it is dropped.
+    pub purges: bool,
+    pub has_handler: bool,
+    /// The whole clause.
+    pub location: Option<Span>,
+    /// NOT NULL, DEFAULT, CHECK or a key.
+    pub has_constraints: bool,
+    /// A property that is not known to leave its rows as they are.
+    pub has_unknown_property: bool,
     pub columns: Vec<Declared>,
     /// In CREATE TABLE AS they have no types.
     pub partition_columns: Vec<Declared>,
@@ -45,6 +53,18 @@ pub struct Creation {
     /// Where a STORED AS would go.
     pub format_place: usize,
     pub has_query: bool,
+}
+
+impl Creation {
+    /// Whether its place may hold rows before the script writes any.
+    pub fn has_own_storage(&self) -> bool {
+        self.location.is_some() || self.has_handler
+    }
+
+    /// Whether others may read its rows after it is dropped.
+    pub fn leaves_files(&self) -> bool {
+        self.has_own_storage() || (self.is_external && !self.purges)
+    }
 }
 
 #[derive(Debug, Clone)]

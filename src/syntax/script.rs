@@ -62,9 +62,14 @@ impl Statement {
     /// Whether the server has to run it before later statements mean what they should.
     /// Variables are not sent: they are already substituted.
     pub fn shapes_session(&self) -> bool {
-        let is_set = significant(&self.sql.text).next().is_some_and(|token| token.is("set"));
-        let sets_a_setting = self.assignment().is_some_and(|(key, _)| !key.starts_with("hivevar:"));
-        self.class == Class::Session && (!is_set || sets_a_setting)
+        let words: Vec<_> = significant(&self.sql.text).take(3).collect();
+        let changes_nothing = match (self.assignment(), words.as_slice()) {
+            (Some((key, _)), _) => key.starts_with("hivevar:"),
+            // `SET key` prints a value, but `SET TIME ZONE` and `SET ROLE` take one.
+            (None, [set, second, third]) if set.is("set") => third.is_any(&[".", ":"]) || second.is("-"),
+            (None, words) => words.first().is_some_and(|first| first.is("set")),
+        };
+        self.class == Class::Session && !changes_nothing
     }
 }
 
@@ -196,6 +201,13 @@ mod tests {
         let session: Vec<_> = script.before(queries[1]).filter(|s| s.shapes_session()).map(|s| &s.sql.text).collect();
         assert_eq!(session, ["USE db", "SET x = 1"]);
         assert_eq!((script.query_at(0), script.query_at(SCRIPT.len())), (0, 1));
+    }
+
+    #[test]
+    fn a_set_without_an_equals_sign_may_shape_the_session() {
+        let script = Script::new("SET TIME ZONE UTC; SET ROLE admin; SET a.b.c; SET -v; SET x; SET", &Variables::new());
+        let shaping: Vec<_> = script.statements.iter().map(Statement::shapes_session).collect();
+        assert_eq!(shaping, [true, true, false, false, false, false]);
     }
 
     #[test]

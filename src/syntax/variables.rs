@@ -1,6 +1,6 @@
 //! Substitutes Hive's `${day}`, a template's `{{ ds }}` and a shell's `$day`, with a map back to the text as written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Span;
 use super::token::{Kind, blank_comments, is_word, significant, variable_length};
@@ -70,6 +70,14 @@ impl Expanded {
         (!self.is_foreign && !cuts(span.start) && !cuts(span.end)).then(|| self.around(span))
     }
 
+    /// Each token that holds a variable's value, with the text that stands for it in the script.
+    pub fn filled_tokens<'s>(&self, script: &'s str) -> Vec<(&str, &'s str)> {
+        let is_filled = |span: Span| self.replaced.iter().any(|(own, _)| own.start < span.end && span.start < own.end);
+        let tokens = significant(&self.text).take_while(|_| !self.replaced.is_empty());
+        let filled = tokens.filter(|token| is_filled(token.span));
+        filled.filter_map(|token| Some((token.text, self.to_script(token.span)?.of(script)))).collect()
+    }
+
     /// The smallest span of the script that covers this span.
     pub fn around(&self, span: Span) -> Span {
         let map = |offset: usize, edge: fn(Span) -> usize| match self
@@ -96,6 +104,16 @@ fn references(text: &str) -> impl Iterator<Item = (Span, String)> {
         let end = start + variable_length(&text[start..])?;
         Some((Span::new(start, end), full_name(&text[start + 2..end - 1])))
     })
+}
+
+pub fn has_variable(written: &str) -> bool {
+    !names_in(written).is_empty()
+}
+
+/// The full name of each variable that a text refers to, outside its comments.
+pub fn names_in(written: &str) -> BTreeSet<String> {
+    let written = blank_comments(written);
+    all_references(&written).into_iter().map(|(_, name)| name).collect()
 }
 
 /// Those of all three spellings, in order. Hive's own alone may stand within a value.

@@ -15,6 +15,7 @@ use crate::engine::commands::Prove;
 use crate::engine::{Terms, proof_cost};
 use crate::evidence::proof::Verdict;
 use crate::evidence::session::{Note, Revision};
+use crate::proof::model::takes_whole_scripts;
 use crate::proof::slice::Slice;
 use crate::proof::{contrast, obstacle};
 use crate::{report, text};
@@ -209,7 +210,7 @@ impl App {
         let (new, after) = (self.planned_case()?, self.session.current);
         let before = self.base_for(after)?;
         let old = self.session.revisions[before].case.clone();
-        if old.needs_proof_of_scripts(&new) {
+        if takes_whole_scripts(&old, &new) {
             return self.offer_script_proof(before, after);
         }
         if let Some(obstacle) = obstacle(&old, &new) {
@@ -249,10 +250,14 @@ impl App {
     }
 
     fn offer_script_proof(&mut self, before: usize, after: usize) -> Result<()> {
-        let opening = "The change can reach later steps, so every SELECT and every table that outlives them is compared. Each is \
-            computed with the steps before it, and nothing is written.";
+        let opening = "Without writing anything, the SELECTs are compared. That proves a change within one plain SELECT. Of a \
+            change across steps or within a multi-insert, it can only show that the rows differ.";
         let may_write = self.lanes.target.as_ref().is_some_and(|target| !target.read_only);
-        let timed = may_write.then(|| format!("\nt also times both. {}", super::pipeline::TEMPORARY));
+        let timed = may_write.then(|| {
+            "\nt proves any change. Both scripts run whole, into scratch tables of ours, and all that they leave is \
+            compared. Those tables are dropped afterwards, and none of yours is written."
+                .to_owned()
+        });
         let lines = [opening.to_owned()].into_iter().chain(timed).map(|line| (line, Role::Text)).collect();
         let page = Page::prose(self.proof_question(before, after), lines);
         let page = page.on_yes(Scope::Confirm, move |app| app.prove(before, after, None, false));
@@ -263,12 +268,12 @@ impl App {
         })
     }
 
-    fn prove(&mut self, before: usize, after: usize, slice: Option<Slice>, allows_temporary: bool) -> Result<()> {
+    fn prove(&mut self, before: usize, after: usize, slice: Option<Slice>, allows_scratch: bool) -> Result<()> {
         let [old, new] = [before, after].map(|index| self.session.revisions[index].case.clone());
         self.lanes.start(
             LaneId::Runs,
             "Proving",
-            Prove { before: old, after: new, slice, allows_temporary },
+            Prove { before: old, after: new, slice, allows_scratch },
             move |app, proof| {
                 let proof = proof?;
                 app.say(proof.describe());

@@ -214,7 +214,7 @@ pub const TABLE: &[Binding] = &[
     bind(Candidate, "Esc T", "back", "Back to the list", App::show_search),
     bind(Steps, "Enter", "open", "Open the step", App::open_step),
     bind(Steps, "a", "measure all", "Run every step into temporary tables, and time it", App::offer_steps),
-    bind(Temporary, "t", "with times", "Also time both, on temporary tables", App::agree_otherwise),
+    bind(Temporary, "t", "run both", "Run both scripts whole, into scratch tables", App::agree_otherwise),
     bind(Recovery, "d", "discard", "Delete the unfinished session", App::agree_otherwise),
     bind(Prompt, "Enter", "ok", "Take the answer", App::answer),
     bind(Prompt, "Esc Ctrl+C", "cancel", "Give no answer", |app| app.overlay.drop_prompt()),

@@ -10,7 +10,7 @@ use super::keys::Scope;
 use super::lanes::LaneId;
 use super::page::{Lines, Page, wrapped};
 use super::theme::Role;
-use crate::engine::tune::{Finished, Outcome, Permissions, Step, Tune};
+use crate::engine::tune::{Consent, Finished, Offer, Outcome, Permissions, Step, Tune};
 use crate::engine::{Source, is_cancel, run_cost};
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
@@ -43,8 +43,8 @@ impl App {
 
     pub fn search_again(&mut self) -> Result<()> {
         let case = self.planned_case()?;
-        let opening = "The query and each promising rewrite run once, and the fastest is then proven. It takes at most ten times \
-            the query's own run, or five minutes. Ctrl+C keeps the best so far. Each run reads:\n";
+        let opening = "The query and each promising rewrite run once, and the fastest is then proven. It takes ten times \
+            the query's own run or five minutes, and never over half an hour. Ctrl+C ends it early. Each run reads:\n";
         let lines = [opening.to_owned()].into_iter().chain(run_cost(&case).into_iter().map(|line| format!("  {line}")));
         let lines = lines.map(|line| (line, Role::Text)).chain(super::measuring::statement_of("The query is", &case));
         let page = Page::prose("Search for a faster form?", lines.collect());
@@ -59,8 +59,9 @@ impl App {
             was_pasted: false,
         };
         let options = self.findings.options.clone();
-        let command =
-            Tune { source, query: Some(case.query), options, budget: None, permissions: Permissions::default() };
+        // Nothing is written until a candidate is taken, and its facts are put to the user then.
+        let permissions = Permissions { consent: Consent::Given, ..Permissions::default() };
+        let command = Tune { source, query: Some(case.query), options, budget: None, permissions };
         self.search = Some(Searching {
             case,
             steps: Vec::new(),
@@ -95,6 +96,12 @@ impl App {
             Some((step, proof)) => {
                 [format!("The best is {}: {}", step + 1, proof.describe())].into_iter().chain(proof.details()).collect()
             }
+            None if !tuning.offers.is_empty() => {
+                let unproven = |offer: &Offer| {
+                    format!("The best is not fully proven: {}.", offer.why.split(';').next().unwrap_or_default())
+                };
+                tuning.offers.iter().map(unproven).collect()
+            }
             None if tuning.stopped.is_some() => Vec::new(),
             None => tuned.without_gain(),
         };
@@ -102,10 +109,10 @@ impl App {
             if failure.as_ref().is_some_and(is_cancel) { "Stopped.".to_owned() } else { format!("Stopped: {why}.") }
         });
         search.status.splice(..0, stopped);
-        self.say(if search.winner.is_some() {
-            "A faster form was found. T lists it, and f there takes it."
-        } else {
-            "The search found no faster form."
+        self.say(match () {
+            _ if search.winner.is_some() => "A faster form was found. T lists it, and f there takes it.",
+            _ if !tuning.offers.is_empty() => "A faster form was found, but not proven. T lists it.",
+            _ => "The search found no faster form.",
         });
         (search.steps, search.is_running, search.selected) = (tuned.steps, false, last_kept.unwrap_or(search.selected));
         self.search = Some(search);
@@ -166,8 +173,7 @@ impl App {
         let search = self.search.as_ref().context("no search was started")?;
         let index = self.selected_candidate().unwrap_or(search.selected);
         let step = search.steps.get(index).context("no candidate has been measured yet")?;
-        let is_sound =
-            search.proof_of(index).is_some_and(|proof| proof.has_same_rows() && proof.counterexample().is_none());
+        let is_sound = search.proof_of(index).is_some_and(Proof::holds) || matches!(step.outcome, Outcome::Offered(_));
         ensure!(
             is_sound && step.fix.pending_probe().is_none(),
             "this one is not known to give the same rows; Enter says why"
@@ -177,8 +183,19 @@ impl App {
             "the text has changed since the search began; u undoes that"
         );
         let (fix, proof) = (step.fix.clone(), search.winner.clone().filter(|(winner, _)| *winner == index));
+        let path = std::iter::successors(Some(step), |own| search.steps.get(own.after?));
+        let facts = path.filter_map(|own| Some((own.fix.assumes()? + "\n", Role::Text))).collect::<Lines>();
+        let take = move |app: &mut App| app.apply(fix, proof.map(|(_, proof)| proof));
         self.overlay.close_page()?;
-        self.apply(fix, proof.map(|(_, proof)| proof))
+        if facts.is_empty() {
+            return take(self);
+        }
+        let warning = (
+            "Rows will be wrong once that stops being true. A comment in the query keeps it on record.".to_owned(),
+            Role::Medium,
+        );
+        self.overlay
+            .show(Page::prose("Will this stay true?", [facts, vec![warning]].concat()).on_yes(Scope::Consent, take))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The time that tuning may take. When it runs out, the running statement is cancelled.
+//! The time that tuning may take. When all of it has run out, the running statement is cancelled.
 
 use std::time::{Duration, Instant};
 
@@ -6,58 +6,96 @@ use tokio::task::AbortHandle;
 
 use crate::engine::CancellationToken;
 
-/// Without a budget of the user's, a query gets this many times its own run, and at least so long.
+/// For a whole script, unless the user gives another.
+pub const USUAL_BUDGET: Duration = Duration::from_mins(30);
+/// Within that, a query starts nothing new after this many times its own run, unless that is less than `LEAST`.
 const RUNS: f64 = 10.0;
 const LEAST: Duration = Duration::from_mins(5);
 /// Any longer, and the clock could overflow.
 const LONGEST: Duration = Duration::from_hours(24 * 365);
 
 pub struct Budget {
-    given: Option<Duration>,
+    is_given: bool,
     pub length: Duration,
     started: Instant,
+    /// What the current query leaves unused at the least.
+    spared: Duration,
+    /// What was left when it began.
+    left_for_query: Duration,
     pub expired: CancellationToken,
     timer: Option<AbortHandle>,
 }
 
 impl Budget {
     pub fn new(given: Option<Duration>, parent: &CancellationToken) -> Budget {
+        let (length, expired) = (given.unwrap_or(USUAL_BUDGET).min(LONGEST), parent.child_token());
+        let (is_given, started) = (given.is_some(), Instant::now());
         let mut budget =
-            Budget { given, length: LONGEST, started: Instant::now(), expired: parent.child_token(), timer: None };
-        budget.set(given.unwrap_or(LONGEST));
+            Budget { is_given, length, started, spared: Duration::ZERO, left_for_query: length, expired, timer: None };
+        budget.set_timer();
         budget
     }
 
-    /// A budget of the user's is for the whole script. The default one is for each query, and waits for its first run.
     pub fn start_query(&mut self) {
-        if self.given.is_none() {
-            self.started = Instant::now();
-            self.set(LONGEST);
-        }
+        (self.spared, self.left_for_query) = (Duration::ZERO, self.left_in_all());
     }
 
+    /// With the time that a run of the current query takes.
     pub fn fit_to(&mut self, seconds: f64) {
-        if self.given.is_none() {
-            self.set(Duration::try_from_secs_f64(seconds * RUNS).unwrap_or(LONGEST).max(LEAST));
+        if !self.is_given {
+            let share = Duration::try_from_secs_f64(seconds * RUNS).unwrap_or(LONGEST).max(LEAST);
+            self.spared = self.left_for_query.saturating_sub(share);
         }
     }
 
-    fn set(&mut self, length: Duration) {
-        self.length = length.min(LONGEST);
+    /// Waiting for a person costs the server nothing, and so takes none of the budget.
+    pub async fn without_counting<T>(&mut self, wait: impl Future<Output = T>) -> T {
+        let since = Instant::now();
+        self.timer.take().iter().for_each(AbortHandle::abort);
+        let outcome = wait.await;
+        self.started += since.elapsed();
+        self.set_timer();
+        outcome
+    }
+
+    fn set_timer(&mut self) {
         let (deadline, expired) = (self.started + self.length, self.expired.clone());
         let timer = tokio::spawn(async move {
             tokio::time::sleep_until(deadline.into()).await;
             expired.cancel();
         });
-        self.timer.replace(timer.abort_handle()).into_iter().for_each(|earlier| earlier.abort());
+        self.timer = Some(timer.abort_handle());
     }
 
-    pub fn left(&self) -> Duration {
+    pub fn left_in_all(&self) -> Duration {
         self.length.saturating_sub(self.started.elapsed())
+    }
+
+    /// For the current query.
+    pub fn left(&self) -> Duration {
+        self.left_in_all().saturating_sub(self.spared)
     }
 
     /// How long the original may run before a slice takes its place.
     pub fn patience(&self) -> Duration {
-        if self.length == LONGEST { 2 * LEAST } else { self.left() / 3 }
+        self.left_in_all() / 3
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn the_default_follows_the_query_up_to_half_an_hour() {
+        let minutes = |given: Option<u64>, seconds: f64| {
+            let mut budget = Budget::new(given.map(Duration::from_mins), &CancellationToken::new());
+            budget.fit_to(seconds);
+            (budget.left().as_secs_f64() / 60.0).round()
+        };
+        assert_eq!(
+            [minutes(None, 2.0), minutes(None, 60.0), minutes(None, 3600.0), minutes(Some(90), 2.0)],
+            [5.0, 10.0, 30.0, 90.0]
+        );
     }
 }

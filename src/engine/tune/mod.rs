@@ -2,18 +2,21 @@
 
 mod across;
 mod budget;
+mod consent;
 mod rescue;
 mod search;
 mod steps;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use budget::Budget;
+pub use budget::USUAL_BUDGET;
+pub use consent::Consent;
 use itertools::Itertools;
 use search::{Search, Won};
-pub use steps::{Outcome, Step, Tuned, Tuning};
+pub use steps::{Offer, Outcome, Step, Tuned, Tuning};
 
 use super::{Command, Engine, Problem, Source, Terms, failure_of, is_cancel, is_fatal, proof_cost, run_cost};
 use crate::evidence::Case;
@@ -42,8 +45,9 @@ pub struct Permissions {
     pub rewrites_only: bool,
     /// It runs everything on a few partitions.
     pub slice: bool,
-    /// The steps of a script may run into temporary tables.
-    pub allow_temporary: bool,
+    /// A script, and each of its steps, may run into scratch tables.
+    pub allow_scratch: bool,
+    pub consent: Consent,
 }
 
 pub struct Tune {
@@ -51,7 +55,7 @@ pub struct Tune {
     /// One query of the script, or else all.
     pub query: Option<usize>,
     pub options: rules::Options,
-    /// By default each query gets a multiple of its own time.
+    /// By default each query gets a multiple of its own time, within `USUAL_BUDGET` for all.
     pub budget: Option<Duration>,
     pub permissions: Permissions,
 }
@@ -70,12 +74,28 @@ impl Command for Tune {
         let Tune { source, query: only, options, budget, permissions } = self;
         let queries = engine.begin(&source);
         ensure!(queries > 0, "{}: there is no query to tune; write a SELECT or an INSERT", source.name);
-        engine.allow_temporary(permissions.allow_temporary).await?;
+        engine.allow_scratch(permissions.allow_scratch).await?;
+        engine.allow_temporary(permissions.allow_scratch).await?;
         let budget = Budget::new(budget, &engine.cancel);
         engine.hive.cancel_with(budget.expired.clone());
-        let (session, lost, stays_on_slice, awaits_statistics) = Default::default();
-        let mut tuner =
-            Tuner { engine, options, permissions, budget, session, lost, stays_on_slice, awaits_statistics };
+        engine.say(format!(
+            "Tuning for at most {}; --dry-run shows what will run.",
+            text::seconds(budget.length.as_secs_f64())
+        ));
+        let (session, offers, answers, lost, long_run, stays_on_slice, awaits_statistics) = Default::default();
+        let mut tuner = Tuner {
+            engine,
+            options,
+            permissions,
+            budget,
+            session,
+            offers,
+            answers,
+            lost,
+            long_run,
+            stays_on_slice,
+            awaits_statistics,
+        };
         let mut tuning = Tuning { source: source.name, script: source.text, ..Tuning::default() };
         let mut failure = None;
         if let Err(error) = tuner.tune_script(&mut tuning, only, &mut failure).await {
@@ -87,6 +107,7 @@ impl Command for Tune {
                 tuning.stopped = Some(format!("{error:#}"));
             }
         }
+        tuning.offers = tuner.offers;
         match failure {
             Some(error) if tuning.queries.is_empty() && tuning.across.is_empty() => Err(error),
             failure => {
@@ -102,8 +123,13 @@ struct Tuner<'e> {
     permissions: Permissions,
     budget: Budget,
     session: Session,
+    offers: Vec<Offer>,
+    /// By fact, whether the user has accepted it.
+    answers: HashMap<String, bool>,
     /// The moves on this query that are not worth another try.
     lost: HashSet<String>,
+    /// That of the query as it is now, where it takes too long to be run once more.
+    long_run: Option<Trial>,
     /// The original is too slow to finish, or the user has asked for a slice.
     stays_on_slice: bool,
     /// ANALYZE is still to come, and will change which shape of the query is the best.
@@ -140,12 +166,14 @@ impl Tuner<'_> {
         }
         let mut queries = tuning.queries.iter_mut().map(|tuned| (&tuned.current, &mut tuned.remaining));
         rules::merge_settings(&mut queries);
-        if is_pipeline && tuning.script != original { self.time_whole(tuning, &original).await } else { Ok(()) }
+        let writes = tuning.queries.iter().any(|tuned| !tuned.original.writes().is_empty());
+        let is_due = tuning.script != original && (is_pipeline || (writes && self.engine.allows_scratch()));
+        if is_due { self.prove_whole(tuning, &original).await } else { Ok(()) }
     }
 
     async fn tune(&mut self, tuning: &mut Tuning, query: usize) -> Result<()> {
         self.budget.start_query();
-        (self.lost, self.stays_on_slice) = (HashSet::new(), self.permissions.slice);
+        (self.lost, self.long_run, self.stays_on_slice) = (HashSet::new(), None, self.permissions.slice);
         let case = self.engine.plan_or_refused(&tuning.script, query).await?;
         self.session.add(&tuning.source, EDITED, false, case.clone());
         let (steps, proofs, run, obstacle, remaining) = Default::default();
@@ -230,6 +258,9 @@ impl Tuner<'_> {
         if let Some(obstacle) = crate::proof::obstacle(case, case) {
             return Ok(Err(Obstacle::Other(obstacle)));
         }
+        if let Some(trial) = self.long_run.take() {
+            return Ok(Ok((Trial { case: case.clone(), ..trial }, None)));
+        }
         let is_large = case.bytes_read().is_some_and(|bytes| bytes > self.engine.target.max_probe_bytes);
         let mut taken = None;
         if let Some(slice) = slice.clone().filter(|_| is_large || self.stays_on_slice) {
@@ -241,8 +272,7 @@ impl Tuner<'_> {
                 None => format!("Running the query. It reads {}", run_cost(case).join("; ")),
             });
             let limit = (slice.is_some() && taken.is_none()).then(|| self.budget.patience());
-            match self.engine.hive.first_run_within(limit, case, taken.as_ref(), None, &mut self.engine.observer).await
-            {
+            match self.engine.hive.first_run_within(limit, case, taken.as_ref(), &mut self.engine.observer).await {
                 Err(error) if error.is::<TooSlow>() => {
                     (taken, self.stays_on_slice) = (self.slice_for(case, first).await?.or(slice.clone()), true);
                 }
@@ -298,7 +328,8 @@ impl Tuner<'_> {
 
     fn allows(&self, own: &Move) -> bool {
         let is_setting = own.fix.rewrite == Some(settings::REWRITE.id);
-        !(self.permissions.rewrites_only && is_setting || self.awaits_statistics && own.is_structural)
+        let is_declined = self.answer_on(&own.fix) == Some(false);
+        !(is_declined || self.permissions.rewrites_only && is_setting || self.awaits_statistics && own.is_structural)
     }
 
     fn next_maintenance(&self, case: &Case, tried: &HashSet<String>) -> Option<Move> {
@@ -328,15 +359,16 @@ impl Tuner<'_> {
                 Some(unchecked) => Err(unchecked),
                 None => {
                     self.engine.say(proof_cost(current, current, terms).join("\n"));
-                    Ok(self.engine.baseline(current, terms).await?)
+                    Ok(self.engine.baseline(current, self.long_run.take(), terms).await?)
                 }
             };
             self.engine.hive.maintain(own.fix.statements(), &mut self.engine.observer).await?;
             let candidate = self.engine.plan(&current.script, current.query).await?;
-            let proof = match baseline {
+            let (proof, trial) = match baseline {
                 Ok(baseline) => self.engine.prove_against(baseline, &candidate, terms).await?,
-                Err(unchecked) => unchecked,
+                Err(unchecked) => (unchecked, None),
             };
+            self.long_run = trial.filter(|own| own.is_long() && slice.is_none());
             anyhow::Ok((Case { probes: current.probes.clone(), ..candidate }, proof))
         };
         let outcome = match steps.await {

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::consent::{CUT_SHORT, Change};
 use super::{Outcome, Step, Tuner};
 use crate::engine::{Event, Terms, is_fatal};
 use crate::evidence::Case;
@@ -19,7 +20,7 @@ use crate::evidence::timing::{Schedule, Timing};
 use crate::hive::{TooSlow, Trial};
 use crate::proof::prospects;
 use crate::proof::slice::Slice;
-use crate::rewrite::Safety;
+use crate::rewrite::{Fix, Safety};
 use crate::rules::moves::{Move, moves};
 use crate::syntax::token::spelled;
 use crate::text;
@@ -30,9 +31,10 @@ const SIDE_FORMS: usize = 2;
 /// A form gains if it takes less than this share of the time, and loses past the other.
 const GAINS_BELOW: f64 = 0.88;
 const LOSES_ABOVE: f64 = 1.15;
-/// What one run may differ by for no reason, and what a new session may take to start.
+/// What one run may differ by for no reason, what a new session may take to start, and what made-up tables may take.
 const JITTER_SECONDS: f64 = 0.2;
 const NEW_SESSION_SECONDS: f64 = 30.0;
+const REFUTING_SECONDS: f64 = 30.0;
 const MOST_FINALISTS: usize = 3;
 const NO_ROWS: &str = "no row matches today, and no made-up table gave a row either";
 
@@ -61,6 +63,8 @@ pub(super) struct Search<'t, 'e> {
     start: Option<usize>,
     /// The original gives no rows today. Only a same-rows move can win then, and made-up tables must give rows for it.
     is_empty: bool,
+    /// A conditional form has been offered, and the search goes on with the facts that are accepted.
+    has_offered: bool,
 }
 
 /// A faster form, and its proof against the form that the search started from.
@@ -82,34 +86,78 @@ impl<'t, 'e> Search<'t, 'e> {
         let is_empty = trial.is_empty();
         let forms = vec![Form { case, parent: None, step: None, trial: Some(trial), seconds }];
         let (seen, lost) = (HashSet::new(), tuner.lost.clone());
-        Search { tuner, steps, forms, slice, scripts, seen, lost, start, is_empty }
+        Search { tuner, steps, forms, slice, scripts, seen, lost, start, is_empty, has_offered: false }
     }
 
-    /// After an interruption the best form so far still wins, on the strength of its one run.
+    /// After an interruption the best form so far is offered, on the strength of its one run.
     pub async fn run(mut self) -> (Option<Won>, Result<()>) {
-        let mut outcome = self.explore().await;
-        if outcome.is_ok() {
-            match self.conclude().await {
-                Ok(won) => {
-                    self.tuner.lost = self.lost;
-                    return (won, Ok(()));
-                }
-                Err(error) => outcome = Err(error),
-            }
-        }
+        let error = match self.find().await {
+            Ok(winner) => return (self.end(winner), Ok(())),
+            Err(error) => error,
+        };
         // A race that was cut short has no step, and its condition may not have been tested.
         let steps = self.steps.len();
         self.forms.retain(|form| form.step.as_ref().is_none_or(|(step, _)| *step < steps));
         let best = self.finalists().into_iter().next().filter(|_| !self.is_empty);
-        let proof = best
-            .and_then(|best| Some(Proof { timing: self.timing(0, best), ..self.race_proof(best)?.clone() }))
-            .filter(Proof::is_gain);
-        let untried = Some(MadeUp::NotTried("the search was stopped".to_owned()));
-        (best.zip(proof).map(|(best, proof)| self.keep(best, Proof { made_up: untried, ..proof })), outcome)
+        let proof =
+            best.and_then(|best| Some(Proof { timing: self.timing(0, best), ..self.race_proof(best)?.clone() }));
+        if let Some((best, proof)) = best.zip(proof.filter(Proof::is_gain)) {
+            let change = Change {
+                scripts: [0, best].map(|form| self.forms[form].case.script.as_str()),
+                fixes: self.fixes(best),
+            };
+            let outcome = self.tuner.offer(&change, proof, CUT_SHORT);
+            self.set_outcome(best, outcome);
+        }
+        (None, Err(error))
+    }
+
+    async fn find(&mut self) -> Result<Option<(usize, Proof)>> {
+        loop {
+            self.explore().await?;
+            let Some((best, proof)) = self.conclude().await? else { return Ok(None) };
+            let (cases, fixes) = ([0, best].map(|form| &self.forms[form].case), self.fixes(best));
+            let outcome = self.tuner.settle_query(cases, fixes, proof).await?;
+            if let Outcome::Kept(proof) = outcome {
+                return Ok(Some((best, proof)));
+            }
+            let is_declined = self.fixes(best).iter().any(|fix| self.tuner.answer_on(fix) == Some(false));
+            self.set_outcome(best, outcome);
+            if !is_declined || std::mem::replace(&mut self.has_offered, true) {
+                return Ok(None);
+            }
+            // What lost on top of a conditional form may well gain without it.
+            (self.seen, self.lost) = (HashSet::new(), self.tuner.lost.clone());
+            for form in
+                (1..self.forms.len()).filter(|&form| !self.fixes(form).iter().all(|fix| self.admits(fix))).collect_vec()
+            {
+                self.forms[form].trial = None;
+            }
+        }
+    }
+
+    fn admits(&self, fix: &Fix) -> bool {
+        fix.safety() == Safety::SameRows
+            || (!self.is_empty && (!self.has_offered || self.tuner.answer_on(fix) == Some(true)))
+    }
+
+    fn fixes(&self, form: usize) -> Vec<Fix> {
+        self.path(form)
+            .into_iter()
+            .filter_map(|own| Some(self.steps[self.forms[own].step.as_ref()?.0].fix.clone()))
+            .collect()
+    }
+
+    fn end(mut self, winner: Option<(usize, Proof)>) -> Option<Won> {
+        let trial = self.forms[winner.as_ref().map_or(0, |(best, _)| *best)].trial.take();
+        self.tuner.long_run = trial.filter(|own| own.is_long() && self.slice.is_none());
+        self.tuner.lost = std::mem::take(&mut self.lost);
+        winner.map(|(best, proof)| self.keep(best, proof))
     }
 
     async fn explore(&mut self) -> Result<()> {
-        let (mut best, mut beam) = (0, vec![0]);
+        let mut best = self.finalists().first().copied().unwrap_or(0);
+        let mut beam = vec![best];
         for _ in 0..MOST_ROUNDS {
             let first_child = self.forms.len();
             for form in beam {
@@ -150,7 +198,7 @@ impl<'t, 'e> Search<'t, 'e> {
                 && (is_best || !self.seen.contains(&own.identity))
                 && self.tuner.allows(own)
         });
-        all.retain(|own| !self.is_empty || own.fix.safety() == Safety::SameRows);
+        all.retain(|own| self.admits(&own.fix));
         self.seen.extend(all.iter().flat_map(|own| own.parts.iter().chain([&own.identity])).cloned());
         for own in all {
             if !covered.contains(&own.identity) && self.has_time(form) && self.scripts.insert(spelled(own.script())) {
@@ -170,10 +218,8 @@ impl<'t, 'e> Search<'t, 'e> {
 
     /// Once there is something to prove, races leave time for that.
     fn has_time(&self, form: usize) -> bool {
-        let reserved = self
-            .finalists()
-            .first()
-            .map_or(0.0, |&best| 2.0 * (self.forms[0].seconds + self.forms[best].seconds) + self.forms[form].seconds);
+        let proving = |&best: &usize| 2.0 * (self.forms[0].seconds + self.forms[best].seconds) + REFUTING_SECONDS;
+        let reserved = self.finalists().first().map_or(0.0, |best| proving(best) + self.forms[form].seconds);
         self.tuner.budget.left().as_secs_f64() > reserved.min(self.tuner.budget.length.as_secs_f64() / 2.0)
     }
 
@@ -256,18 +302,8 @@ impl<'t, 'e> Search<'t, 'e> {
         let limit = self.forms[parent].seconds * LOSES_ABOVE
             + 2.0 * JITTER_SECONDS
             + if is_apart { NEW_SESSION_SECONDS } else { 0.0 };
-        let clock = self.forms[0].trial.as_ref().and_then(|trial| trial.clock.clone());
-        let engine = &mut *self.tuner.engine;
-        let run = engine
-            .hive
-            .first_run_within(
-                Some(Duration::from_secs_f64(limit)),
-                after,
-                self.slice.as_ref(),
-                clock,
-                &mut engine.observer,
-            )
-            .await;
+        let (engine, most) = (&mut *self.tuner.engine, Some(Duration::from_secs_f64(limit)));
+        let run = engine.hive.first_run_within(most, after, self.slice.as_ref(), &mut engine.observer).await;
         let mut trial = match run {
             Err(error) if error.is::<TooSlow>() => {
                 self.forms[form].seconds = limit;
@@ -279,7 +315,8 @@ impl<'t, 'e> Search<'t, 'e> {
         let (seconds, original) = (trial.first_run.seconds.unwrap_or(limit), &mut self.forms[0]);
         let Some(baseline) = original.trial.as_mut() else { return Ok(Outcome::Stopped(limit)) };
         // The original ran first, on cold caches, so it gets a second run before it is taken to have lost.
-        if baseline.seconds.is_empty() && seconds < original.seconds * GAINS_BELOW && seconds * 3.0 > original.seconds {
+        let is_close = seconds < original.seconds * GAINS_BELOW && seconds * 3.0 > original.seconds;
+        if is_close && baseline.seconds.is_empty() && !baseline.is_long() {
             engine.hive.warm_run(baseline, &mut engine.observer).await?;
             original.seconds = original.seconds.min(baseline.last_run.seconds.unwrap_or(original.seconds));
         }
@@ -335,7 +372,8 @@ impl<'t, 'e> Search<'t, 'e> {
             .collect()
     }
 
-    async fn conclude(&mut self) -> Result<Option<Won>> {
+    /// The fastest form whose proof holds.
+    async fn conclude(&mut self) -> Result<Option<(usize, Proof)>> {
         for _ in 0..MOST_FINALISTS {
             let Some(&best) = self.finalists().first() else { break };
             self.tuner.engine.say(format!(
@@ -355,7 +393,7 @@ impl<'t, 'e> Search<'t, 'e> {
                 break;
             }
             if proof.is_gain() && proof.counterexample().is_none() {
-                return Ok(Some(self.keep(best, proof)));
+                return Ok(Some((best, proof)));
             }
             // The others were slower still, so they too would be within the noise.
             let is_noise = proof.has_same_rows() && !proof.is_gain();
@@ -385,7 +423,8 @@ impl<'t, 'e> Search<'t, 'e> {
             .bytes_read()
             .zip(raced_on.bytes)
             .map(|(all, part)| self.forms[0].seconds * all as f64 / part.max(1) as f64);
-        let fits = !self.tuner.stays_on_slice && projected.is_some_and(|seconds| 2.0 * seconds < budget.as_secs_f64());
+        let left = self.tuner.budget.left_in_all().as_secs_f64();
+        let fits = !self.tuner.stays_on_slice && projected.is_some_and(|seconds| 2.0 * seconds < left);
         // Rows get lost at the edges of what a change prunes, so the proof takes a slice of its own.
         let slice = (!fits).then(|| Slice::between(&before, &after).unwrap_or_else(|| raced_on.clone()));
         self.tuner.engine.prove(&before, &after, Terms { slice: slice.as_ref(), budget }).await

@@ -17,10 +17,26 @@ pub struct Tuning {
     /// Of the whole script, where one step feeds another and something was changed.
     pub proof: Option<Proof>,
     pub queries: Vec<Tuned>,
+    /// What would gain more, but is not in the script.
+    pub offers: Vec<Offer>,
     /// The queries that could not be tuned, and why.
     pub errors: Vec<String>,
     /// Why the work ended early.
     pub stopped: Option<String>,
+}
+
+/// A change that is not fully proven, or rests on a fact that the user has not accepted.
+pub struct Offer {
+    pub titles: Vec<String>,
+    /// The whole script as it was when the change was tried, and with the change.
+    pub before: String,
+    pub script: String,
+    /// Why it is not kept, and what would keep it.
+    pub why: String,
+    /// What has to hold of the data, with the evidence.
+    pub facts: Vec<String>,
+    /// As far as it went.
+    pub proof: Proof,
 }
 
 pub struct Tuned {
@@ -51,6 +67,8 @@ pub struct Step {
 #[derive(Clone)]
 pub enum Outcome {
     Kept(Proof),
+    /// It is among the offers.
+    Offered(Proof),
     Dropped(Proof),
     /// The server refused it, for this reason.
     Refused(String),
@@ -64,6 +82,7 @@ impl Outcome {
     pub fn name(&self) -> &'static str {
         match self {
             Outcome::Kept(_) => "kept",
+            Outcome::Offered(_) => "offered",
             Outcome::Dropped(_) => "dropped",
             Outcome::Refused(_) => "refused",
             Outcome::Skipped(_) => "skipped",
@@ -72,12 +91,18 @@ impl Outcome {
     }
 
     pub fn proof(&self) -> Option<&Proof> {
-        if let Outcome::Kept(proof) | Outcome::Dropped(proof) = self { Some(proof) } else { None }
+        if let Outcome::Kept(proof) | Outcome::Offered(proof) | Outcome::Dropped(proof) = self {
+            Some(proof)
+        } else {
+            None
+        }
     }
 
     pub fn describe(&self) -> String {
         match self {
-            Outcome::Kept(proof) | Outcome::Dropped(proof) => format!("{}: {}", self.name(), proof.describe()),
+            Outcome::Kept(proof) | Outcome::Offered(proof) | Outcome::Dropped(proof) => {
+                format!("{}: {}", self.name(), proof.describe())
+            }
             Outcome::Refused(reason) => format!("refused by the server: {reason}"),
             Outcome::Skipped(reason) => format!("skipped: {reason}"),
             Outcome::Stopped(seconds) => format!("stopped after {}, when it had lost", text::seconds(*seconds)),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use crate::catalog::{Column, partition};
+use crate::catalog::{Column, Constraints, partition};
 use crate::evidence::Case;
 use crate::query::{Op, Query, Scalar};
 
@@ -32,6 +32,7 @@ pub struct Domain {
 pub struct Table {
     pub name: String,
     pub columns: Vec<Column>,
+    pub constraints: Constraints,
     /// For each scan of it, what a row must be to pass its filters.
     pub scans: Vec<Wish>,
 }
@@ -110,7 +111,8 @@ impl Domain {
             let names = own.map(|column| &column.name).chain(joined_by_name).collect_vec();
             let known = self.tables.iter().position(|table| table.name == scan.table);
             let index = known.unwrap_or_else(|| {
-                self.tables.push(Table { name: scan.table.clone(), columns: Vec::new(), scans: Vec::new() });
+                let (name, constraints) = (scan.table.clone(), described.constraints.clone());
+                self.tables.push(Table { name, columns: Vec::new(), scans: Vec::new(), constraints });
                 self.tables.len() - 1
             });
             let table = &mut self.tables[index];

@@ -30,7 +30,7 @@ pub type Answer = Vec<Vec<Option<String>>>;
 pub struct Experiment {
     domain: Domain,
     templates: [Template; 2],
-    /// A version may give other rows if the same rows come in another order.
+    /// The original may give other rows if the same rows come in another order. If only the change may, that is its fault.
     pub depends_on_order: bool,
     pub worlds_per_statement: usize,
 }
@@ -57,9 +57,7 @@ impl Experiment {
         let scans = queries.iter().map(|query| query.scans.len()).max().unwrap_or(1).max(2);
         Ok(Experiment {
             templates: [template(0)?, template(1)?],
-            depends_on_order: queries
-                .iter()
-                .any(|query| determinism(query) != Determinism::Certain && is_open_within(query)),
+            depends_on_order: determinism(&queries[0]) != Determinism::Certain && is_open_within(&queries[0]),
             // A subquery can't have two columns of one name, so such a query stands alone.
             worlds_per_statement: if has_namesakes { 1 } else { (SCANS_PER_STATEMENT / scans).max(1) },
             domain,

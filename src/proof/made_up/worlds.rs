@@ -120,9 +120,21 @@ impl<'d> Maker<'d> {
                     .map(|(column, (copied, own))| if column == changed { own } else { copied })
                     .collect();
             }
-            rows.push(row);
+            if self.is_allowed(table, &row, &rows) {
+                rows.push(row);
+            }
         }
         rows
+    }
+
+    /// By the table's keys and NOT NULL. A key of which a column is not read can differ there.
+    fn is_allowed(&self, table: usize, row: &[Value], earlier: &[Vec<Value>]) -> bool {
+        let table = &self.domain.tables[table];
+        let place = |name: &String| table.columns.iter().position(|column| column.name == *name);
+        let keys = table.constraints.keys.iter().filter_map(|key| key.iter().map(place).collect::<Option<Vec<_>>>());
+        let repeats =
+            |key: Vec<usize>| earlier.iter().any(|own| key.iter().all(|&at| own[at] == row[at] && !row[at].is_null()));
+        !{ keys }.any(repeats) && table.constraints.not_null.iter().filter_map(place).all(|at| !row[at].is_null())
     }
 
     fn chance(&mut self, probability: f64) -> bool {
@@ -207,9 +219,10 @@ impl<'d> Maker<'d> {
 
     fn cell(&mut self, place: Place, tests: &[&Test]) -> Value {
         let own = tests.iter().copied().filter(|test| test.place == place).collect_vec();
-        if own.iter().any(|test| test.operator == "is null" && test.through.is_none())
-            || (own.is_empty() && self.chance(self.style.null))
-        {
+        let table = &self.domain.tables[place.0];
+        let is_wanted = own.iter().any(|test| test.operator == "is null" && test.through.is_none())
+            || (own.is_empty() && self.chance(self.style.null));
+        if is_wanted && !table.constraints.not_null.contains(&table.columns[place.1].name) {
             return Value::Null;
         }
         match self.domain.json_paths.get(&place) {

@@ -3,6 +3,7 @@
 use itertools::Itertools;
 
 use crate::query::{Op, Scalar};
+use crate::rewrite::guards;
 use crate::syntax::layout;
 use crate::syntax::types::Type;
 use crate::text::is_among;
@@ -83,7 +84,7 @@ pub fn in_two_stages<'a>(
     over: &str,
     mut part: impl FnMut(Call<'a>) -> Option<String>,
 ) -> Option<String> {
-    let call = Call::of(scalar).filter(|call| !call.distinct)?;
+    let call = Call::of(scalar).filter(|call| !call.distinct && guards::has_listed_type(scalar))?;
     let cast = |text: String, data_type: &Type| match data_type {
         Type::Decimal(..) => Some(format!("CAST({text} AS {data_type})")),
         Type::Unknown => None,

@@ -111,21 +111,18 @@ pub fn always_matches<'a>(subject: &'a Subject<'a>, block: &'a Block<'a>, source
 }
 
 /// The probe counts the rows that refute the fact. `None` once it has found any.
-fn found_none(subject: &Subject, probe: Probe, fact: String) -> Option<Assumption> {
-    tested(subject, probe, fact, |count| count == 0)
+pub fn found_none(subject: &Subject, probe: Probe, fact: String) -> Option<Assumption> {
+    tested(subject, Condition { fact, test: probe.clone(), probe, held_on: None }, |count| count == 0)
 }
 
 /// The probe counts the rows that bear the fact out.
-pub fn found_some(subject: &Subject, probe: Probe, fact: String) -> Option<Assumption> {
-    tested(subject, probe, fact, |count| count > 0)
+pub fn found_some(subject: &Subject, probe: Probe, test: Probe, fact: String) -> Option<Assumption> {
+    tested(subject, Condition { fact, probe, test, held_on: None }, |count| count > 0)
 }
 
-fn tested(subject: &Subject, probe: Probe, fact: String, holds: fn(i64) -> bool) -> Option<Assumption> {
-    let answer = subject.case.answer_to(&probe);
+fn tested(subject: &Subject, condition: Condition, holds: fn(i64) -> bool) -> Option<Assumption> {
+    let answer = subject.case.answer_to(&condition.probe);
     let held_on = answer.map(|answer| answer.coverage.clone());
-    answer.is_none_or(|answer| answer.number(0).is_some_and(holds)).then_some(Assumption::Fact(Condition {
-        fact,
-        probe,
-        held_on,
-    }))
+    let stands = answer.is_none_or(|answer| answer.number(0).is_some_and(holds));
+    stands.then_some(Assumption::Fact(Condition { held_on, ..condition }))
 }

@@ -77,7 +77,10 @@ impl<'a> Lookup<'a> {
         let mut links = links(&correlated, |value| is_own(value) && value.columns().next().is_some(), is_outer)?;
         let site = match (kind, block.items.as_slice()) {
             ("scalar", [item]) if node.text().starts_with('(') && block.groups() && block.select.group_by.is_none() => {
-                Site::Value(node, Some(&item.value).filter(|value| is_own(value))?)
+                // For a row without a match Hive gives 0 or NULL, and not the expression's value for no rows.
+                let is_count = item.value.unwrapped().function() == Some("count");
+                let is_standard = links.is_empty() || is_count || is_null_without_count(&item.value);
+                Site::Value(node, Some(&item.value).filter(|value| is_own(value) && is_standard)?)
             }
             ("exists", _) if !block.groups() => Site::Exists(node, Vec::new()),
             ("in", items) if must_hold(outer, node) && !items.iter().any(|item| item.is_wildcard) => {
@@ -381,6 +384,10 @@ pub fn is_null_for_no_rows(value: &Scalar) -> bool {
         }
         _ => false,
     }
+}
+
+fn is_null_without_count(value: &Scalar) -> bool {
+    is_null_for_no_rows(value) && !value.walk().any(|node| node.function() == Some("count"))
 }
 
 /// The conditions among which those of an inner or left join are.

@@ -43,7 +43,9 @@ fn at<'a>(subject: &'a Subject<'a>, block: &'a Block<'a>, source: usize) -> Opti
             // Text that is compared as a number is not in the order in which it sorts.
             let keeps_order = key.data_type.is_text() == bound.data_type.is_text()
                 || matches!(bound.op, Op::Text(_)) && !key.data_type.is_text();
+            // NaN sorts last and fails every comparison.
             if !keeps_order
+                || key.data_type.is_floating()
                 || !child.later_scalars().flat_map(Scalar::walk).filter(|node| node.is_window()).all(looks_back)
             {
                 return None;

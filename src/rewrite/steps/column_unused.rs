@@ -23,7 +23,8 @@ pub static REWRITE: Rewrite = Rewrite {
         summary: "A staging table has columns that no later step reads.",
         why: "They are read, computed, shuffled and written for nothing.",
         seen: "No reader of the table has the column's name, or a `*` that covers it.",
-        safe: "Same rows for a table that the script drops or makes temporary. Any other may have readers outside the script.",
+        safe: "Same rows for a table that the script drops or makes temporary. Any other may have readers outside the script. \
+            Strings in a text table make it conditional, since a line break in one splits its row.",
     }),
 };
 inventory::submit!(&REWRITE);
@@ -62,6 +63,7 @@ fn find(within: Within) -> Option<Candidate> {
         ),
         within.target(),
     );
+    let candidate = candidate.assuming_all(within.stores_as_is(within.own, life, |_| false));
     Some(staging.changed(candidate, "loses these columns"))
 }
 

@@ -6,6 +6,7 @@
 use itertools::Itertools;
 
 use super::{Condition, Staging, Within, across, bare, determinism, only_block};
+use crate::catalog::Column;
 use crate::evidence::Severity;
 use crate::query::reshape::add_to_where;
 use crate::query::{Determinism, Scalar, is_table_function};
@@ -24,7 +25,8 @@ pub static REWRITE: Rewrite = Rewrite {
         why: "Hive moves a filter down within one statement, and never into an earlier one. There it may also prune partitions.",
         seen: "Every reader of a staging table has the same condition on it, and the step that fills it does not.",
         safe: "Same rows for a table that the script drops or makes temporary. A condition that reads the clock or chance stays \
-            where it is, and none is moved below a LIMIT, a window or an aggregate's value.",
+            where it is, and none is moved below a LIMIT, a window or an aggregate's value. Storing the rows must not change \
+            them, which rules out a filter on a dynamic partition, and makes it conditional for strings in a text table.",
     }),
 };
 inventory::submit!(&REWRITE);
@@ -32,9 +34,7 @@ inventory::submit!(&REWRITE);
 fn find(within: Within) -> Option<Candidate> {
     let staging = within.staging()?;
     let mut shared = Condition::shared(within, &staging.life.name, &staging.readers)?;
-    shared.retain(|own| {
-        within.means_the_same(&own.text(), within.own, staging.readers[staging.readers.len() - 1]).is_some()
-    });
+    shared.retain(|own| within.means_the_same(&own.text(), within.own, staging.readers[staging.readers.len() - 1]));
     let (moved, edits) =
         (!shared.is_empty()).then(|| within.bound(within.own, |writer| filtered(writer, &staging, &shared)))??;
     let moved = crate::text::clip(&layout::on_one_line(&layout::all_of(&moved)), 60);
@@ -43,6 +43,11 @@ fn find(within: Within) -> Option<Candidate> {
         format!("It is read at {}, and only where {moved}.", within.lines(&staging.readers)),
         within.target(),
     );
+    let is_fixed =
+        |column: &Column| staging.branch.target.iter().any(|own| own.static_partitions.contains(&column.name));
+    let is_filtered =
+        |column: &Column| shared.iter().any(|own| own.columns.contains(&column.name)) && !is_fixed(column);
+    let candidate = candidate.assuming_all(within.stores_as_is(within.own, staging.life, is_filtered));
     Some(staging.changed(candidate, "loses the other rows"))
 }
 

@@ -10,6 +10,7 @@ mod staging_sort;
 mod staging_text;
 mod step_inline;
 mod step_unused;
+mod storing;
 #[cfg(test)]
 mod tests;
 
@@ -17,12 +18,14 @@ use itertools::Itertools;
 
 use super::kit::{Replacement, column_read};
 use super::{Candidate, Edits, Rewrite, Subject};
+use crate::evidence::settings::leaves_rows_alone;
 use crate::flow::{Content, Flow, Life, Step};
 use crate::query::{Block, Determinism, Scalar};
 use crate::syntax::ast::{Branch, Kind, Term};
 use crate::syntax::edit::Edit;
 use crate::syntax::script::Statement;
 use crate::syntax::token::{significant, spelled};
+use crate::syntax::variables::has_variable;
 use crate::syntax::{Span, quote};
 use crate::text::{self, unqualified};
 
@@ -60,7 +63,8 @@ fn across<Found: IntoIterator<Item = Candidate>>(
 ) -> Vec<Candidate> {
     let flow = subject.case.flow().filter(|_| subject.text == subject.case.script);
     let Some((flow, statement)) = flow.zip(subject.statement) else { return Vec::new() };
-    find(Within { subject, flow: &flow, own: statement.index }).into_iter().collect()
+    let within = Within { subject, flow: &flow, own: statement.index };
+    if within.is_understood_from(within.own) { find(within).into_iter().collect() } else { Vec::new() }
 }
 
 impl<'a> Within<'a> {
@@ -74,6 +78,11 @@ impl<'a> Within<'a> {
 
     fn bound<T>(&self, statement: usize, work: impl FnOnce(&Subject) -> Option<T>) -> Option<T> {
         Subject::with(&self.subject.case.unplanned_step(self.subject.text, self.flow.steps[statement].query?), work)
+    }
+
+    /// Whether we know all that this statement and every later one read and write.
+    fn is_understood_from(&self, statement: usize) -> bool {
+        self.flow.steps[statement..].iter().all(|step| step.is_understood)
     }
 
     /// `line 3`, `lines 3 and 9`
@@ -93,7 +102,9 @@ impl<'a> Within<'a> {
             };
             names_it && statement != self.own && !known.contains(&statement) && !life.companions.contains(&statement)
         };
-        !life.is_pinned && !lifetime.into_iter().any(is_stranger)
+        !life.is_pinned
+            && self.is_understood_from(life.created.unwrap_or(self.own))
+            && !lifetime.into_iter().any(is_stranger)
     }
 
     fn staging(&self) -> Option<Staging<'a>> {
@@ -127,14 +138,13 @@ impl<'a> Within<'a> {
         Some(runs.map(|run| Edit::replace(Span::new(run.start, run.end + usize::from(leaves_gap(run))), "")).collect())
     }
 
-    /// Whether text means the same in two statements. `None` if not, and false if it runs under other settings there.
-    fn means_the_same(&self, text: &str, first: usize, last: usize) -> Option<bool> {
-        let between = &self.subject.script.statements[first..last];
-        let redefines = |own: &Statement| match own.assignment() {
-            Some(_) => text.contains(['$', '{']),
-            None => own.shapes_session(),
+    /// Whether text means the same in two statements, by the variables and settings in between.
+    fn means_the_same(&self, text: &str, first: usize, last: usize) -> bool {
+        let is_neutral = |own: &Statement| match own.assignment() {
+            Some((key, _)) => leaves_rows_alone(key) && !has_variable(text),
+            None => !own.shapes_session(),
         };
-        (!between.iter().any(redefines)).then(|| !between.iter().any(Statement::shapes_session))
+        self.subject.script.statements[first..last].iter().all(is_neutral) && self.is_understood_from(first)
     }
 
     /// Whether some tables hold the same rows at two statements.
@@ -151,6 +161,14 @@ impl<'a> Within<'a> {
     fn target(&self) -> Option<Span> {
         Some(self.step().branch(0)?.target.as_ref()?.span)
     }
+}
+
+/// Whether a later statement could tell the order in which a step writes its rows, also through further tables.
+pub(super) fn order_is_read(subject: &Subject) -> bool {
+    let Some((flow, statement)) = subject.case.flow().zip(subject.statement) else { return false };
+    let within = Within { subject, flow: &flow, own: statement.index };
+    let is_open = |later: usize| within.bound(later, |own| Some(determinism(own))) != Some(Determinism::Certain);
+    flow.dependents(within.own).into_iter().any(is_open)
 }
 
 impl Staging<'_> {
@@ -221,14 +239,18 @@ impl Condition {
                 let written =
                     (0..block.inputs.len()).flat_map(|join| block.conjuncts_of_join(join)).chain(block.conjuncts());
                 let is_filter = |own: &&Scalar| {
-                    query.filters_on(index).iter().any(|filter| (filter.block, filter.span) == (scan.block, own.span))
+                    block.view.is_none()
+                        && query
+                            .filters_on(index)
+                            .iter()
+                            .any(|filter| (filter.block, filter.span) == (scan.block, own.span))
                 };
                 written.filter(is_filter).filter_map(|conjunct| Condition::of(subject, conjunct)).collect_vec()
             };
             let scans =
                 query.scans.iter().enumerate().filter(|(_, scan)| scan.table == table).map(of_scan).collect_vec();
             let is_sampled = significant(&subject.statement?.sql.text).any(|word| word.is("tablesample"));
-            (!scans.is_empty() && !is_sampled).then_some(scans)
+            (!scans.is_empty() && !is_sampled && !subject.fails_on_purpose()).then_some(scans)
         };
         let mut all =
             readers.iter().map(|&reader| within.bound(reader, of_reader)).collect::<Option<Vec<_>>>()?.concat();

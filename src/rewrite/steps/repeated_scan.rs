@@ -3,8 +3,12 @@
 use itertools::Itertools;
 
 use super::repeated_work::{REWRITE, fresh, made_before};
-use super::{Condition, Within};
+use super::{Condition, Within, determinism};
+use crate::catalog::{Column, Format};
+use crate::flow::format_keeps;
+use crate::query::Determinism;
 use crate::rewrite::Candidate;
+use crate::rewrite::guards::Guard;
 use crate::syntax::ast::qualified;
 use crate::syntax::edit::Edit;
 use crate::syntax::{layout, quote};
@@ -34,7 +38,7 @@ fn of_table(within: Within, table: &str) -> Option<Candidate> {
         .collect_vec();
     (readers.get(1) == Some(&within.own)).then_some(())?;
     let mut shared = Condition::shared(within, table, &readers)?;
-    shared.retain(|own| within.means_the_same(&own.text(), readers[0], readers[readers.len() - 1]).is_some());
+    shared.retain(|own| within.means_the_same(&own.text(), readers[0], readers[readers.len() - 1]));
     let message = format!("{table} is scanned at {}", within.lines(&readers));
     // A copy of whole partitions would be no smaller than they are.
     if shared.iter().all(|own| own.columns.iter().all(|column| stored.is_partition_column(column))) {
@@ -71,10 +75,18 @@ fn of_table(within: Within, table: &str) -> Option<Candidate> {
     let filter = layout::all_of(&shared.iter().map(Condition::text).collect_vec());
     let select = format!("SELECT {}\nFROM {}\nWHERE {filter}", if is_read_whole { "*" } else { &columns }, written?);
     edits.push(made_before(within, readers[0], &name, &select));
+    let is_kept = |own: &Column| format_keeps("orc", &own.data_type) || stored.format() == Format::Orc;
+    let (first, last) = (readers[0], readers[readers.len() - 1]);
+    let is_copied = stored.all_columns().filter(|own| is_read_whole || is_named(&own.name)).all(is_kept)
+        && within.means_the_same(&select, first, last)
+        && readers
+            .iter()
+            .all(|&reader| within.bound(reader, |own| Some(determinism(own))) == Some(Determinism::Certain));
     let detail = format!("Each keeps only the rows where {}.", crate::text::clip(&layout::on_one_line(&filter), 60));
     Some(
         within
             .candidate(&REWRITE, format!("Pick those rows once, into {name}"), edits.into_iter().collect())
+            .assuming(Guard { holds: is_copied, otherwise: "a copy of the rows could differ from the table's" })
             .because(message, detail, None),
     )
 }

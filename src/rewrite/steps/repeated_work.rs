@@ -4,9 +4,9 @@
 
 use itertools::Itertools;
 
-use super::{Within, across, determinism, repeated_scan, staging_text};
+use super::{Within, across, determinism, repeated_scan};
 use crate::evidence::{Case, Severity};
-use crate::flow::Piece;
+use crate::flow::{Piece, format_keeps};
 use crate::query::{Determinism, Operator};
 use crate::rewrite::{Assumption, Candidate, Page, Rewrite, Subject};
 use crate::syntax::ast::qualified;
@@ -71,16 +71,24 @@ fn shared(within: Within, piece: &Piece) -> Option<Candidate> {
         let (first, last) = (statement.min(within.own), statement.max(within.own));
         own.print == piece.print
             && written((statement, own)).map(spelled) == Some(spelled(text))
-            && within.means_the_same(text, first, last).is_some()
+            && within.means_the_same(text, first, last)
             && tables.iter().all(|table| version(within, statement, table) == version(within, within.own, table))
     };
     let uses = all.filter(is_same).collect_vec();
     let steps = uses.iter().map(|(statement, _)| *statement).dedup().collect_vec();
     (steps.get(1) == Some(&within.own)).then_some(())?;
-    let has_names = is_worth_sharing(within, piece)?;
+    let fits_a_table = is_worth_sharing(within, piece)?;
     let (first, last) = (&flow.steps[steps[0]], steps[steps.len() - 1]);
     let holder = first.outputs().next().map(|version| flow.life_of(version)).filter(|life| {
-        first.creation().is_some()
+        // A CTE of the same name would take the table's place.
+        let is_hidden = |&statement: &usize| {
+            let parts = flow.steps[statement].body.text.parts();
+            parts.withs.iter().flat_map(|with| &with.ctes).any(|cte| cte.name == unqualified(&life.name))
+        };
+        let is_exact = |own: &Assumption| !matches!(own, Assumption::Guard(guard) if !guard.holds);
+        first.creation().is_some_and(|creation| !creation.if_not_exists)
+            && !steps.iter().any(is_hidden)
+            && within.stores_as_is(steps[0], life, |_| true).iter().all(is_exact)
             && first.branch(0).is_some_and(|own| own.query.span == uses[0].1.span)
             && life.partitions == 0
             && within.stay_the_same([&life.name].into_iter(), steps[0] + 1, last + 1)
@@ -100,22 +108,14 @@ fn shared(within: Within, piece: &Piece) -> Option<Candidate> {
         crate::syntax::edit::indent_at(within.subject.text, within.statement(within.own).sql.around(piece.span).start),
     );
     let made = holder.is_none().then(|| made_before(within, steps[0], &name, &select));
-    let edits = made.into_iter().chain(replaced).collect::<Option<Vec<_>>>().filter(|_| has_names);
+    let edits = made.into_iter().chain(replaced).collect::<Option<Vec<_>>>().filter(|_| fits_a_table);
     let title = if holder.is_some() { format!("Read it from {name}") } else { format!("Compute it once, into {name}") };
     let candidate = within.candidate(&REWRITE, title, edits).because(
         format!("The same query over {} is computed at {}", tables[0], within.lines(&steps)),
         "Its tables do not change in between, so each time gives the same rows.",
         Some(piece.span),
     );
-    Some(match () {
-        _ if holder.is_some_and(|life| staging_text::is_text(within, life)) => {
-            candidate.assuming(Assumption::Untested).note(staging_text::DAMAGE)
-        }
-        _ if within.means_the_same(text, steps[0], last) == Some(false) => {
-            candidate.assuming(Assumption::Untested).note("It then runs under the settings of its first use.")
-        }
-        _ => candidate,
-    })
+    Some(candidate.assuming_all(holder.map(|life| within.stores_as_is(steps[0], life, |_| true)).unwrap_or_default()))
 }
 
 /// A view gets a new version at each use, so versions are held against each other by their prints.
@@ -136,11 +136,14 @@ fn is_worth_sharing(within: Within, piece: &Piece) -> Option<bool> {
         };
         let (shape, query) = (own.query.shape()?, &own.tree?.branches[0].query);
         let is_shareable = determinism(own) == Determinism::Certain
+            && !own.fails_on_purpose()
             && shape.opaque == 0
             && query.order_by.is_none()
             && !query.arranged;
         let has_names = shape.columns.iter().all(|column| !column.name.starts_with("_c"))
             && shape.columns.iter().map(|column| &column.name).all_unique();
-        (is_shareable && own.query.relations().any(|relation| is_costly(&relation.operator))).then_some(has_names)
+        let is_kept = shape.columns.iter().all(|column| format_keeps("orc", &column.data_type));
+        (is_shareable && own.query.relations().any(|relation| is_costly(&relation.operator)))
+            .then_some(has_names && is_kept)
     })
 }

@@ -1,7 +1,9 @@
 //! Stores a staging table as ORC in place of text.
 
 use super::{Within, across};
+use crate::catalog::Column;
 use crate::evidence::Severity;
+use crate::flow::Life;
 use crate::rewrite::{Assumption, Candidate, Page, Rewrite};
 use crate::syntax::Span;
 use crate::syntax::edit::Edit;
@@ -15,16 +17,15 @@ pub static REWRITE: Rewrite = Rewrite {
         why: "Every value is printed and parsed again, and each reader reads every column. Text is Hive's default.",
         seen: "The script makes the table as TEXTFILE, or with no format where text is the server's default, and later steps read it.",
         safe: "The rows stay the same unless text has been damaging them: it splits a value at a line break or a delimiter, and \
-            reads `\\N` as NULL. A table that outlives the script may have readers that expect text.",
+            reads `\\N` as NULL. A probe tests that where the strings come from stored tables. A table that outlives the script may have readers that expect text.",
     }),
 };
 inventory::submit!(&REWRITE);
 
-pub(super) const DAMAGE: &str =
-    "The rows are the same unless a string holds a line break or a delimiter, which text does not keep.";
+const DAMAGE: &str = "The rows are the same unless text has been changing them, as it does a string with a line break. No probe can tell here.";
 
 /// Whether the script stores a table of its own as text.
-pub(super) fn is_text(within: Within, life: &crate::flow::Life) -> bool {
+fn is_text(within: Within, life: &Life) -> bool {
     let setting = |key| within.subject.case.settings.text(key).map(str::to_lowercase);
     let for_managed = setting("hive.default.fileformat.managed").filter(|format| format != "none");
     life.format.clone().or(for_managed).or(setting("hive.default.fileformat")).is_none_or(|format| format == "textfile")
@@ -47,5 +48,12 @@ fn find(within: Within) -> Option<Candidate> {
         format!("It is read at {}, which has to parse every column of every row.", within.lines(&staging.readers)),
         within.target(),
     );
-    Some(staging.changed(candidate.assuming(Assumption::Untested).note(DAMAGE), "is no longer text"))
+    let as_orc = Life { format: Some("orc".to_owned()), ..staging.life.clone() };
+    let is_stored = |column: &Column| !staging.life.is_partitioned_by(column);
+    let assumes = [staging.life, &as_orc].map(|life| within.stores_as_is(within.own, life, is_stored)).concat();
+    let candidate = match assumes.iter().any(|own| matches!(own, Assumption::Guard(guard) if !guard.holds)) {
+        true => candidate.assuming(Assumption::Untested).note(DAMAGE),
+        false => candidate.assuming_all(assumes),
+    };
+    Some(staging.changed(candidate, "is no longer text"))
 }

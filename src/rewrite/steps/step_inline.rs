@@ -1,13 +1,14 @@
 //! Turns a step that is read once into a CTE of its reader.
 //!
-//! The CTE has the table's rows if the step's own inputs have not changed in between, and no INSERT converted its values.
+//! The CTE has the table's rows if the step's own inputs have not changed in between, and neither an INSERT nor the
+//! table's storage changed its values.
 
 use itertools::Itertools;
 
-use super::{Staging, Within, across, determinism, staging_text};
+use super::{Staging, Within, across, determinism, order_is_read};
 use crate::evidence::Severity;
 use crate::query::Determinism;
-use crate::rewrite::{Assumption, Candidate, Page, Rewrite, Subject};
+use crate::rewrite::{Candidate, Page, Rewrite, Subject};
 use crate::syntax::ast::{Tree, With, qualified};
 use crate::syntax::edit::Edit;
 use crate::syntax::types::Type;
@@ -21,7 +22,8 @@ pub static REWRITE: Rewrite = Rewrite {
         summary: "A staging table is written only to be read once.",
         why: "That costs a job, a write and a read, and hides the reader's filters and columns from the optimizer.",
         seen: "One later step reads the table, once, and nothing in between changes the tables that it was made from.",
-        safe: "Same rows for a table that the script drops or makes temporary. The reader then has estimates in place of the \
+        safe: "Same rows for a table that the script drops or makes temporary, and that stores its rows as they are. Strings in a \
+            text table make it conditional. The reader then has estimates in place of the \
             table's statistics, so `tune` takes it only where it measures a gain.",
     }),
 };
@@ -41,23 +43,20 @@ fn find(within: Within) -> Option<Candidate> {
         return None;
     }
     let ctes = within.bound(within.own, |writer| as_ctes(writer, &staging))?;
-    let has_same_settings = within.means_the_same(&ctes, within.own, reader)?;
+    // Hive takes the ORDER BY out of a CTE.
+    let is_sorted = staging.branch.query.order_by.is_some() || staging.branch.query.arranged;
+    if !within.means_the_same(&ctes, within.own, reader) || (is_sorted && order_is_read(within.subject)) {
+        return None;
+    }
     let edits = within.bound(reader, |own| with_ctes(own, &staging, &ctes))?;
     let edits = edits.zip(within.without(life)).map(|(own, removals)| [own, removals].concat());
     let place = within.lines(&[reader]);
-    let mut candidate =
-        within.candidate(&REWRITE, format!("Make {} a CTE of its reader", staging.name), edits).because(
-            format!("{} is written only to be read once, at {place}", life.name),
-            "As a CTE it takes no job and no files of its own.",
-            within.target(),
-        );
-    let is_safe_as_text = |own: &crate::catalog::Column| !own.data_type.is_complex() && !own.data_type.is_text();
-    if staging_text::is_text(within, life) && !life.columns.iter().all(is_safe_as_text) {
-        candidate = candidate.assuming(Assumption::Untested).note(staging_text::DAMAGE);
-    } else if !has_same_settings {
-        candidate =
-            candidate.assuming(Assumption::Untested).note(format!("It then runs under the settings of {place}."));
-    }
+    let candidate = within.candidate(&REWRITE, format!("Make {} a CTE of its reader", staging.name), edits).because(
+        format!("{} is written only to be read once, at {place}", life.name),
+        "As a CTE it takes no job and no files of its own.",
+        within.target(),
+    );
+    let candidate = candidate.assuming_all(within.stores_as_is(within.own, life, |_| true));
     Some(staging.changed(candidate, "is no longer made"))
 }
 

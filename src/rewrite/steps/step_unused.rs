@@ -2,10 +2,11 @@
 
 use itertools::Itertools;
 
-use super::{Within, across};
+use super::{Within, across, determinism};
 use crate::evidence::Severity;
 use crate::flow::Content;
-use crate::rewrite::{Candidate, Page, Rewrite};
+use crate::query::Determinism;
+use crate::rewrite::{Candidate, Page, Rewrite, Subject};
 
 pub static REWRITE: Rewrite = Rewrite {
     id: "step-unused",
@@ -14,7 +15,8 @@ pub static REWRITE: Rewrite = Rewrite {
         severity: Severity::Medium,
         summary: "A step fills a table that nothing reads.",
         why: "All of its time is wasted. Such steps stay behind when their reader is taken out.",
-        seen: "The script drops or overwrites the table, or has made it temporary, and no statement in between reads it.",
+        seen: "The script drops or overwrites the table, or has made it temporary, and no statement in between reads it. \
+            Every later statement is one that hivetune fully understands, and the step has no check such as `assert_true`.",
         safe: "Same rows: the step goes, with the table's own DDL. A table that outlives the script may be read from outside \
             while the script runs, so `tune` leaves that to you.",
     }),
@@ -28,10 +30,14 @@ fn find(within: Within) -> Option<Candidate> {
     let is_lost = |&version: &usize| {
         matches!(flow.versions[version].content, Content::Written { .. })
             && !flow.life_of(version).is_pinned
+            // A constraint may be there to stop the job.
+            && flow.life_of(version).created.is_none_or(|own| flow.steps[own].creation().is_some_and(|own| !own.has_constraints && own.like.is_none()))
             && flow.readers(version).is_empty()
             && !flow.behind(flow.lasting().map(|(_, last)| last)).contains(&version)
     };
-    if !versions.iter().all(is_lost) {
+    // A function that we don't know may be called for what it does, or to fail.
+    let is_pure = |own: &Subject| Some(determinism(own) <= Determinism::DependsOnArrival && !own.fails_on_purpose());
+    if !versions.iter().all(is_lost) || within.bound(within.own, is_pure) != Some(true) {
         return None;
     }
     let edits = match () {

@@ -335,7 +335,7 @@ fn strict_check(
         ),
         _ if says("order by") => {
             let edits = sort_by::full_sorts(context)
-                .flat_map(|(branch, order)| [add_limit::after(order), sort_by::at(branch, order)]);
+                .flat_map(|(branch, order)| [add_limit::after(order), sort_by::at(context, branch, order)]);
             let mut fixes: Vec<Fix> = edits.map(|edit| context.offer(edit)).collect();
             fixes.sort_by_key(Fix::safety);
             fixes.extend(fixes.is_empty().then(|| intended("Add a LIMIT")));

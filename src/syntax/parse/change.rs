@@ -13,6 +13,7 @@ impl Parser<'_> {
         let (keywords, table_start) = (self.since(start), self.start());
         let mut sources = vec![self.source(table_start, Join::Inner)?];
         let Relation::Table { name } = sources[0].relation.clone() else { return self.stuck() };
+        let table_span = sources[0].relation_span;
         let all = Expr { span: Span::at(table_start), kind: Kind::Star(Some(sources[0].alias.clone())), args: vec![] };
         let (mut values, mut cases) = (vec![all], Vec::new());
         match opening {
@@ -38,11 +39,11 @@ impl Parser<'_> {
         let select = Select {
             span,
             items: values.into_iter().map(|expr| Item { span: expr.span, expr, alias: None }).collect(),
-            from: Some(From { span: from, sources }),
+            from: Some(From { span: from, sources }.into()),
             filter,
             ..Select::default()
         };
-        let target = Some(Target { span: keywords, table: name, ..Target::default() });
+        let target = Some(Target { span: keywords, table: name, table_span, ..Target::default() });
         let query = Query { span, terms: vec![Term::Select(Box::new(select))], ..Query::default() };
         Ok(Tree { with: None, branches: vec![Branch { target, query }], change: Some(cases) })
     }

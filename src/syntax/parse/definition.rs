@@ -1,15 +1,21 @@
 //! CREATE, ALTER, DROP and the other statements that define what a table holds.
 
+use itertools::Itertools;
+
 use super::{Parsed, Parser};
-use crate::syntax::Span;
 use crate::syntax::definition::{Creation, Declared, Definition};
+use crate::syntax::token::Kind;
 use crate::syntax::types::Type;
+use crate::syntax::{Span, quote};
+use crate::text::is_among;
 
 const AFTER_TYPE: [&str; 9] =
     ["comment", "not", "default", "primary", "unique", "references", "constraint", "check", ")"];
 const CONSTRAINTS: [&str; 5] = ["primary key", "foreign key", "constraint", "unique (", "check ("];
-const UPKEEP: [&str; 7] =
-    ["set tblproperties", "unset", "concatenate", "compact", "touch", "update statistics", "set owner"];
+const CONSTRAINING: [&str; 7] = ["not", "default", "primary", "unique", "references", "constraint", "check"];
+const HARMLESS_PROPERTIES: &str = "auto.purge bucketing_version comment external.table.purge orc.bloom.filter.columns \
+    orc.compress orc.create.index orc.stripe.size parquet.compression transactional transactional_properties";
+const UPKEEP: [&str; 5] = ["concatenate", "compact", "touch", "update statistics", "set owner"];
 
 impl Parser<'_> {
     /// It may stop before the statement's end.
@@ -73,7 +79,15 @@ impl Parser<'_> {
             return Ok(Definition::Clear(name, self.partitions()?));
         }
         self.partitions()?;
-        Ok(if self.eat_any(&UPKEEP).is_some() { Definition::Upkeep(name) } else { Definition::Alter(name) })
+        let sets_properties = self.eat_any(&["set tblproperties", "unset tblproperties"]).is_some();
+        let mut keys = self.tokens[self.next..].iter().tuple_windows().filter(|(before, _)| before.is_any(&["(", ","]));
+        let is_harmless =
+            sets_properties && keys.all(|(_, key)| is_among("comment numRows rawDataSize", &quote::unquote(key.text)));
+        Ok(if is_harmless || self.eat_any(&UPKEEP).is_some() {
+            Definition::Upkeep(name)
+        } else {
+            Definition::Alter(name)
+        })
     }
 
     fn partitions(&mut self) -> Parsed<Vec<Vec<Span>>> {
@@ -86,21 +100,41 @@ impl Parser<'_> {
     fn creation(&mut self) -> Parsed<Creation> {
         self.expect("create")?;
         let mut table = Creation { is_temporary: self.eat("temporary"), ..Creation::default() };
-        while self.eat_any(&["external", "managed", "transactional"]).is_some() {}
+        while let Some(kind) = self.eat_any(&["external", "managed", "transactional"]) {
+            table.is_external |= kind == "external";
+        }
         self.expect("table")?;
         (table.if_not_exists, table.name) = (self.eat("if not exists"), self.table_name()?);
         if self.eat("like") {
             table.like = Some(self.table_name()?);
         } else if self.at("(") {
+            let first = self.next;
             table.columns = self.declarations()?;
+            table.has_constraints = self.tokens[first..self.next].iter().any(|word| word.is_any(&CONSTRAINING));
         }
         table.format_place = self.since(0).end;
         let mut is_past_format = false;
         while !self.at_end() && !table.has_query {
             let start = self.start();
             is_past_format |= self.peek(0).is_any(&["stored", "location", "tblproperties", "as"]);
-            table.has_own_storage |= self.at("location") || self.at("stored by");
-            if self.eat("partitioned by (") {
+            table.has_handler |= self.at("stored by");
+            if self.eat_any(&["location", "managedlocation"]).is_some() {
+                while self.peek(0).kind == Kind::String {
+                    self.take();
+                }
+                table.location = Some(self.since(start));
+            } else if self.eat("tblproperties") {
+                let first = self.next;
+                self.skip_brackets()?;
+                for (key, _, value) in
+                    self.tokens[first..self.next].iter().tuple_windows().filter(|(_, sign, _)| sign.is("="))
+                {
+                    let [key, value] = [key, value].map(|own| quote::unquote(own.text).to_lowercase());
+                    table.purges |= key == "external.table.purge" && value == "true";
+                    table.is_external |= key == "external" && value == "true";
+                    table.has_unknown_property |= !is_among(HARMLESS_PROPERTIES, &key);
+                }
+            } else if self.eat("partitioned by (") {
                 self.next -= 1;
                 table.partition_columns = self.declarations()?;
             } else if self.eat("row format") {

@@ -1,5 +1,7 @@
 //! Queries, set operations and the clauses of a SELECT.
 
+use std::sync::Arc;
+
 use super::{Parsed, Parser};
 use crate::syntax::ast::{Clause, Cte, Expr, From, Item, Kind, Query, Select, SetKind, SetOperator, Term, With};
 
@@ -24,7 +26,7 @@ impl Parser<'_> {
     }
 
     /// A query whose FROM may have come already, as in a multi-insert.
-    pub(super) fn query_from(&mut self, from: Option<From>) -> Parsed<Query> {
+    pub(super) fn query_from(&mut self, from: Option<Arc<From>>) -> Parsed<Query> {
         let start = self.start();
         let with = self.with()?;
         let mut terms = vec![self.term(from)?];
@@ -68,23 +70,23 @@ impl Parser<'_> {
         Ok(Some(With { span: self.since(start), ctes }))
     }
 
-    fn term(&mut self, from: Option<From>) -> Parsed<Term> {
+    fn term(&mut self, from: Option<Arc<From>>) -> Parsed<Term> {
         if self.at("(") {
             return Ok(Term::Nested(Box::new(self.bracketed(Parser::query)?)));
         }
         if self.eat("values") {
             return Ok(Term::Values(self.separated(",", Parser::cells)?));
         }
-        let from = if self.at("from") { Some(self.from()?) } else { from };
+        let from = if self.at("from") { Some(self.from()?.into()) } else { from };
         Ok(Term::Select(Box::new(self.select(from)?)))
     }
 
-    fn select(&mut self, from: Option<From>) -> Parsed<Select> {
+    fn select(&mut self, from: Option<Arc<From>>) -> Parsed<Select> {
         let start = self.start();
         self.expect("select")?;
         let distinct = self.eat_any(&["all", "distinct"]) == Some("distinct");
         let (items, generated) = self.items()?;
-        let from = if self.at("from") { Some(self.from()?) } else { from };
+        let from = if self.at("from") { Some(self.from()?.into()) } else { from };
         let filter = self.expr_after("where")?;
         let group_start = self.start();
         let mut group_by = if self.at("group by grouping sets") { self.eat("group by").then(Vec::new) } else { None };

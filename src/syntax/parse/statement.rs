@@ -14,7 +14,7 @@ impl Parser<'_> {
             return Ok(Tree { with: None, branches: vec![Branch { target, query: self.query()? }], change: None });
         }
         let with = self.with()?;
-        let from = if self.at("from") { Some(self.from()?) } else { None };
+        let from = if self.at("from") { Some(self.from()?.into()) } else { None };
         if !self.at("insert") {
             self.next = 0;
             return Ok(Tree {
@@ -51,7 +51,9 @@ impl Parser<'_> {
         let Some(opening) = self.eat_any(&["insert overwrite table", "insert into table", "insert into"]) else {
             return self.stuck();
         };
+        let name_start = self.start();
         (target.overwrites, target.table) = (opening.contains("overwrite"), self.table_name()?);
+        target.table_span = self.since(name_start);
         if self.eat("partition") {
             let column = |p: &mut Self| {
                 let name = p.name()?;

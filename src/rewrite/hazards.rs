@@ -1,0 +1,145 @@
+//! What no edit may do, whichever rewrite makes it: meet a known bug of Hive, move a check that is there to fail, or put
+//! today's value where the script has a variable. The gate asks this of every result.
+
+use itertools::Itertools;
+
+use super::Subject;
+use super::guards::Guard;
+use crate::evidence::settings::{COST_BASED_OPTIMIZER, CTE_THRESHOLD, MOVES_FILTERS, PREDICATE_PUSHDOWN};
+use crate::query::{FAILING_FUNCTIONS, Op, Scalar};
+use crate::syntax::functions::calls;
+use crate::syntax::script::{Script, Statement};
+use crate::syntax::token::{Kind, significant, spelled};
+use crate::syntax::variables::names_in;
+use crate::text::is_among;
+
+/// The optimizer computes these from sums of squares, which loses the spread of large values. A window does not.
+const SPREADS: &str = "variance var_pop var_samp std stddev stddev_pop stddev_samp";
+
+const DROPS_FILTER: &str =
+    "Hive 4.0 drops a filter that reads both sides of a LATERAL VIEW, and the edit could change where";
+const PRUNES_SHARED_SCAN: &str =
+    "Hive 4.0 prunes the scan of a multi-insert by one branch's filter, also for a branch that has none";
+const COMPUTES_SPREADS: &str =
+    "Hive's optimizer computes a variance in a way that loses digits, and the edit could change that";
+const FAILS_ON_PURPOSE: &str = "a check such as assert_true has to stay as it is";
+const FREEZES_A_VARIABLE: &str = "it would put today's value where the script has a variable";
+
+/// What one statement meets.
+#[derive(Default)]
+struct Hazards {
+    drops_filter: bool,
+    prunes_shared_scan: bool,
+    /// How many aggregates compute a spread.
+    spreads: usize,
+    fails_on_purpose: bool,
+}
+
+impl Subject<'_> {
+    /// Whether it calls a function that is there to stop the job, also through a view or macro.
+    pub(super) fn fails_on_purpose(&self) -> bool {
+        let views = self.query.blocks.iter().filter(|block| block.view.is_some()).map(|block| block.text.to_owned());
+        let mut called = views.unique().chain(self.case.sql_texts()).flat_map(|text| calls(&text));
+        called.any(|name| FAILING_FUNCTIONS.contains(&name.as_str()))
+    }
+
+    fn hazards(&self) -> Hazards {
+        let nodes = self.query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+        let is_spread =
+            |node: &&Scalar| matches!(node.op, Op::Aggregate { function, .. } if is_among(SPREADS, function));
+        let is_hive_3 = self.case.major_version().is_some_and(|major| major < 4);
+        Hazards {
+            drops_filter: !is_hive_3 && !self.query.filters_across_lateral_views().is_empty(),
+            prunes_shared_scan: self.prunes_shared_scan(),
+            spreads: nodes.filter(is_spread).count(),
+            fails_on_purpose: self.fails_on_purpose(),
+        }
+    }
+
+    fn prunes_shared_scan(&self) -> bool {
+        let branches = self.tree.into_iter().flat_map(|tree| &tree.branches).filter_map(|own| own.query.first_select());
+        let branches = branches.collect_vec();
+        let prunes = |conjunct: &Scalar| {
+            let mut origins = conjunct.columns().filter_map(Scalar::column).flat_map(|own| self.query.origins(own));
+            origins.any(|(table, column)| {
+                // A step that is bound by its columns alone does not know its partitions.
+                let known = self.case.surroundings.as_ref().and_then(|around| around.tables.get(table));
+                known.into_iter().chain(self.case.tables.get(table)).any(|own| own.is_partition_column(column))
+            })
+        };
+        let own = self.query.blocks.iter().filter(|block| branches.iter().any(|own| std::ptr::eq(*own, block.select)));
+        branches.len() > 1
+            && branches.iter().any(|branch| branch.filter.is_none())
+            && own.flat_map(|block| block.conjuncts()).any(prunes)
+    }
+
+    /// For an edit that claims to keep the rows.
+    pub(super) fn meets_no_hazard(&self, script: &str, is_across_steps: bool) -> Guard {
+        let edited = Script::new(script, &self.case.variables);
+        let met =
+            if is_across_steps { self.hazard_across(script, &edited) } else { self.hazard_within(script, &edited) };
+        Guard { holds: met.is_none(), otherwise: met.unwrap_or_default() }
+    }
+
+    fn hazard_within(&self, script: &str, edited: &Script) -> Option<&'static str> {
+        let (old, new) = (self.statement?, edited.queries().nth(self.case.query)?);
+        let (before, is_rewritten) = (self.hazards(), old.sql.text != new.sql.text);
+        let after = is_rewritten.then(|| self.after(script, |after| after.hazards()));
+        let after = after.as_ref().unwrap_or(&before);
+        let changes = |key: &str| last_value(self.script, old, key) != last_value(edited, new, key);
+        let is_replanned = is_rewritten || changes(COST_BASED_OPTIMIZER.0) || changes(CTE_THRESHOLD.0);
+        let moves_filters = is_replanned || changes(PREDICATE_PUSHDOWN.0) || changes(MOVES_FILTERS.0);
+        let is_off = |switch| self.case.settings.is_off(switch) && !changes(switch.0);
+        let keeps_filters = is_off(COST_BASED_OPTIMIZER) || is_off(MOVES_FILTERS);
+        // Another form of the query may be one that the optimizer takes, or one that it leaves out.
+        let is_optimized = self.case.plan.cbo_skipped().is_none();
+        let may_switch_optimizer = changes(COST_BASED_OPTIMIZER.0) || (is_rewritten && !is_optimized);
+        match () {
+            _ if before.fails_on_purpose && is_rewritten => Some(FAILS_ON_PURPOSE),
+            _ if (before.drops_filter || after.drops_filter) && moves_filters && !keeps_filters => Some(DROPS_FILTER),
+            _ if (before.prunes_shared_scan || after.prunes_shared_scan) && moves_filters => Some(PRUNES_SHARED_SCAN),
+            _ if after.spreads != before.spreads || (before.spreads > 0 && may_switch_optimizer) => {
+                Some(COMPUTES_SPREADS)
+            }
+            _ if !names_in(old.span.of(self.text)).is_subset(&names_in(new.span.of(script))) => {
+                Some(FREEZES_A_VARIABLE)
+            }
+            _ => None,
+        }
+    }
+
+    fn hazard_across(&self, script: &str, edited: &Script) -> Option<&'static str> {
+        let only_in = |text: &str, own: &Script, other: &Script| {
+            let kept = other.queries().map(|query| spelled(&query.sql.text)).collect_vec();
+            let changed = own.queries().positions(|query| !kept.contains(&spelled(&query.sql.text)));
+            changed
+                .map(|query| Subject::with(&self.case.unplanned_step(text, query), |own| own.hazards()))
+                .collect_vec()
+        };
+        let (before, after) = (only_in(self.text, self.script, edited), only_in(script, edited, self.script));
+        let either = || before.iter().chain(&after);
+        match () {
+            _ if before.iter().any(|own| own.fails_on_purpose) => Some(FAILS_ON_PURPOSE),
+            _ if after.is_empty() => None,
+            _ if either().any(|own| own.drops_filter) => Some(DROPS_FILTER),
+            _ if either().any(|own| own.prunes_shared_scan) => Some(PRUNES_SHARED_SCAN),
+            _ if before.len() != after.len() && either().any(|own| own.spreads > 0) => Some(COMPUTES_SPREADS),
+            _ => None,
+        }
+    }
+
+    /// For any edit: no value that a variable has today is newly written out.
+    pub(super) fn keeps_variables(&self, script: &str) -> Guard {
+        let count = |text: &str, value: &str| significant(text).filter(|token| token.text == value).count();
+        // A small number stands in many places by chance.
+        let is_telling = |value: &&str| significant(value).any(|own| own.kind == Kind::String) || value.len() > 3;
+        let filled = self.statement.into_iter().flat_map(|own| own.sql.filled_tokens(self.text));
+        let mut values = filled.map(|(value, _)| value).filter(is_telling).unique();
+        let is_frozen = |value: &str| count(self.text, value) == 0 && count(script, value) > 0;
+        Guard { holds: !values.any(is_frozen), otherwise: FREEZES_A_VARIABLE }
+    }
+}
+
+fn last_value<'s>(script: &'s Script, query: &Statement, key: &str) -> Option<&'s str> {
+    script.before(query).filter_map(Statement::assignment).filter(|(own, _)| *own == key).last().map(|(_, value)| value)
+}
