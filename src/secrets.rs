@@ -1,4 +1,7 @@
-//! Finds credentials in scripts and in Hive's output, by the names that they stand under. No IO.
+//! Finds credentials in scripts and in Hive's output. No IO.
+//!
+//! A name may say that its value is one. Any other setting or property is hidden unless it is known to be none, and a variable
+//! if its value looks like a key.
 
 use std::sync::LazyLock;
 
@@ -19,9 +22,20 @@ const SHORTEST_TRACED: usize = 6;
 
 static SECRET_WORD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)password|passwd|pwd|secret|token|credential|jaas|jdbc\.url|account\.key|(?:access|api|private)[._-]?key",
+        r"(?i)password|passwd|passphrase|pwd|(?:^|[._:])(?:pass|pw|auth)$|secret|token|credential|jaas|jdbc\.url|account\.key|(?:access|api|private)[._-]?key",
     )
 });
+static KNOWN_NAME: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?x)^(?:hiveconf:)?(?:hive|tez|mapred|mapreduce|yarn|dfs|io|orc|parquet|avro|iceberg|write|spark\.sql|serialization|field
+        |collection|colelction|mapkey|line|escape|timestamp|textinputformat|input|columns?|file|partition_columns|schema|hbase\.columns
+        |hbase\.table|compactor|compactorthreshold|projection)\.",
+    )
+});
+static PLAIN_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:.{0,5}|[\d.:/ -]+(?i:[kmgt]b?|m?s)?)$"));
+static KEY_SHAPED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Za-z0-9+/=!@\#%^&*~.-]{12,}$"));
+static CIPHER_KEY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"(?i)\baes_(?:en|de)crypt\s*\((?:[^()]|\([^()]*\))*?,\s*(?:un\w+\()?'([^']+)'\s*\)"));
 /// Patterns for LIKE and regular expressions have other characters there.
 static URL_PASSWORD: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"://([\w.~-]+):((?:[\w.~+/=!$&*,-]|%[[:xdigit:]]{2})+|\$\{[^}]+\})@"));
@@ -43,12 +57,25 @@ pub fn is_secret(name: &str) -> bool {
     mentions_secret(name) && !["_col", "_column", "_type"].iter().any(|ending| name.ends_with(ending))
 }
 
-/// Tells the variables that are secret by their name, or that the script passes on under such a name.
-pub fn secret_variables(script: &str) -> impl Fn(&str) -> bool + use<> {
+/// For a setting, a variable or a table's property.
+pub fn may_be_credential(name: &str, value: &str) -> bool {
+    let value = value.trim().trim_matches(['\'', '"']);
+    // A name or a path seldom goes back and forth between letters and digits.
+    let changes = value.bytes().tuple_windows().filter(|(a, b)| a.is_ascii_alphabetic() && b.is_ascii_digit()).count();
+    match () {
+        _ if is_secret(name) || value == HIDDEN => true,
+        _ if PLAIN_VALUE.is_match(value) => false,
+        _ if name.starts_with("hivevar:") || !name.contains('.') => KEY_SHAPED.is_match(value) && changes > 2,
+        _ => !KNOWN_NAME.is_match(name),
+    }
+}
+
+/// Tells, by name and value, the variables that may be credentials or that the script passes on as one.
+pub fn secret_variables(script: &str) -> impl Fn(&str, &str) -> bool + use<> {
     let passed = |(_, span): Place| Some(full_name(&ONE_VARIABLE.captures(span.of(script))?[1]));
-    let carriers = places_of(script, is_secret).into_iter().filter_map(passed).collect_vec();
-    move |name| {
-        is_secret(name)
+    let carriers = places_of(script, may_be_credential).into_iter().filter_map(passed).collect_vec();
+    move |name, value| {
+        (!name.starts_with(SOURCED) && may_be_credential(name, value))
             || carriers.iter().any(|carrier| carrier == name || carrier.strip_prefix("hiveconf:") == Some(name))
     }
 }
@@ -72,22 +99,31 @@ fn places(script: &str) -> Vec<Place> {
 }
 
 /// In a SET of one of these keys, a table property, a URL, `dfs` or `!connect`.
-fn places_of(script: &str, is_secret_key: impl Fn(&str) -> bool) -> Vec<Place> {
+fn places_of(script: &str, is_secret_key: impl Fn(&str, &str) -> bool) -> Vec<Place> {
     let mut places = Vec::new();
     for statement in Script::as_written(script, &Variables::new()).statements {
         let (written, start) = (statement.span.of(script), statement.span.start);
         let mut add =
             |name: &str, from: usize, to: usize| places.push((name.to_owned(), Span::new(start + from, start + to)));
         if let Some(((key, _), sign)) =
-            statement.assignment().filter(|(key, _)| is_secret_key(key)).zip(written.find('='))
+            statement.assignment().filter(|(key, value)| is_secret_key(key, value)).zip(written.find('='))
         {
             add(key, sign + 1, written.len());
         } else if let Some(command) = ["!connect ", "!c "].iter().find(|command| written.starts_with(*command)) {
             add("!connect", command.len(), written.len());
         } else {
+            let has_properties =
+                significant(written).any(|token| token.is_any(&["tblproperties", "serdeproperties", "dbproperties"]));
+            for key in CIPHER_KEY.captures_iter(written).filter_map(|call| call.get(1)) {
+                add("the key of a cipher", key.start(), key.end());
+            }
             for (name, sign, value) in significant(written).tuple_windows() {
                 let is_property = [name.kind, value.kind] == [Kind::String; 2] && sign.is("=");
-                if is_property && is_secret(name.text) && value.text.len() > 2 {
+                let is_hidden = || {
+                    is_secret(name.text)
+                        || (has_properties && may_be_credential(&quote::unquote(name.text), value.text))
+                };
+                if is_property && is_hidden() && value.text.len() > 2 {
                     let closing_quote = value.span.start + value.text.floor_char_boundary(value.text.len() - 1);
                     add(&quote::unquote(name.text), value.span.start + 1, closing_quote);
                 }
@@ -137,7 +173,7 @@ pub fn values(script: &str, variables: &Variables) -> Vec<String> {
     let sourced = variables.iter().filter(|(name, _)| name.starts_with(SOURCED)).map(|(_, text)| text.as_str());
     let written = sourced.chain([script]).flat_map(|text| places(text).into_iter().map(|(_, span)| span.of(text)));
     let is_secret = secret_variables(script);
-    let given = variables.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.as_str());
+    let given = variables.iter().filter(|(name, value)| is_secret(name, value)).map(|(_, value)| value.as_str());
     let bare = written.chain(given).map(|value| value.trim().trim_matches(['\'', '"']));
     bare.filter(|value| value.len() >= SHORTEST_TRACED && *value != HIDDEN).map(str::to_owned).collect()
 }
@@ -156,7 +192,9 @@ pub fn hide_in_attribute(name: &str, value: &mut Value) {
     match value {
         Value::Object(members) => members.iter_mut().for_each(|(name, value)| hide_in_attribute(name, value)),
         Value::Array(items) => items.iter_mut().for_each(|item| hide_in_attribute(name, item)),
-        _ if name.contains('.') && is_secret(name) => *value = HIDDEN.into(),
+        _ if name.contains('.') && may_be_credential(name, value.as_str().unwrap_or_default()) => {
+            *value = HIDDEN.into()
+        }
         _ => {}
     }
 }
@@ -218,6 +256,23 @@ mod tests {
     }
 
     #[test]
+    fn a_credential_under_an_unusual_name_is_taken_out() {
+        for form in [
+            "SET acme.warehouse.login=@",
+            "SET hivevar:k=@; SET fs.custom.sig=${k}",
+            "CREATE TABLE t (a int) TBLPROPERTIES ('es.net.http.basic'='@', 'orc.compress'='SNAPPY')",
+            "SELECT aes_decrypt(unbase64(c), '@') FROM t",
+        ] {
+            let (script, hidden) = (form.replace('@', "opensesame"), form.replace('@', HIDDEN));
+            assert_eq!((hidden_in_script(&script), restored(&hidden, &script)), (hidden, script));
+        }
+        assert_eq!(hidden_in_script("SET hivevar:k=wJalr7XUtn4FEMI/K7MDENG"), "SET hivevar:k=hidden");
+        let plain =
+            "SET hivevar:t=sales.orders2026; SET day=2026-03-14; SET acme.limit=250000; SET tez.queue.name=reports";
+        assert_eq!(hidden_in_script(plain), plain);
+    }
+
+    #[test]
     fn output_loses_a_credential_and_nothing_around_it() {
         let scan = r#"  db@t,t,properties:{"x.password":"%","x.query":"SELECT 1"},Output:["a"]"#;
         assert_eq!(hidden_in_output(&scan.replace('%', "a1")).trim_end(), scan.replace('%', HIDDEN));
@@ -231,7 +286,7 @@ mod tests {
         let script = "SET hivevar:sk=abc123; SET fs.s3a.secret.key=${sk}; ADD JAR s3a://id:${hiveconf:given}@b/x.jar";
         assert_eq!(hidden_in_script(script), script.replace("abc123", HIDDEN));
         assert_eq!(restored(&hidden_in_script(script), script), script);
-        assert!(secret_variables(script)("hiveconf:given"));
+        assert!(secret_variables(script)("hiveconf:given", "x"));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 pub mod calendar;
 mod constraints;
+pub mod copying;
 pub mod describe;
 mod iceberg;
 pub mod listing;
@@ -22,6 +23,9 @@ use crate::syntax::types::Type;
 
 /// Fewer than this are quick to open, however small.
 pub const MANY_FILES: u64 = 100;
+/// Hive's compactor replaces whatever the table holds when it commits, and checks for no conflict.
+pub const ICEBERG_COMPACTION: &str =
+    "Use Spark's rewrite_data_files. Hive's own compaction erases the rows that others commit while it runs.";
 
 /// Tables and views by `database.table`.
 pub type Catalog = BTreeMap<String, Table>;

@@ -9,7 +9,7 @@ const ORC: [&str; 3] = [
     "org.apache.hadoop.hive.ql.io.orc.OrcOutputFormat",
     "org.apache.hadoop.hive.ql.io.orc.OrcSerde",
 ];
-const DELIMITED: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
+pub(super) const DELIMITED: &str = "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe";
 const RC_INPUT: &str = "org.apache.hadoop.hive.ql.io.RCFileInputFormat";
 const RC_OUTPUT: &str = "org.apache.hadoop.hive.ql.io.RCFileOutputFormat";
 
@@ -53,7 +53,7 @@ const FOREIGN_MARKS: [&str; 7] = [
 
 impl Table {
     /// Hive reads the SerDe's parameters and the table's as one set.
-    fn properties(&self) -> impl Iterator<Item = (&String, &String)> {
+    pub(super) fn properties(&self) -> impl Iterator<Item = (&String, &String)> {
         self.storage.parameters.iter().chain(&self.serde_parameters)
     }
 

@@ -394,7 +394,8 @@ pub enum SandboxAction {
         /// Leave out the sample warehouse
         #[arg(long)]
         no_sample: bool,
-        #[arg(long, default_value = "none")]
+        /// How users log in
+        #[arg(long, default_value = "password")]
         auth: Auth,
         /// Serve Thrift over HTTP
         #[arg(long)]
@@ -413,7 +414,7 @@ pub enum SandboxAction {
     Stop,
     /// Say whether it runs; exits with 1 if not
     Status,
-    /// Print its JDBC URL
+    /// Print its JDBC URL, with the password
     Url,
 }
 
@@ -488,7 +489,7 @@ pub struct Workload {
 pub struct Table {
     #[arg(value_name = "DB.TABLE")]
     pub table: String,
-    /// Files or folders of SQL and of logs to propose a layout for. Filtered columns without statistics are probed, which reads data
+    /// Files or folders of SQL and of logs to propose a layout for. Filtered columns are probed where statistics tell too little, which reads data
     #[arg(long, value_name = "PATH", num_args = 1.., group = "workload")]
     pub queries: Vec<PathBuf>,
     /// Read no data, and go by statistics alone

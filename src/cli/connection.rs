@@ -1,5 +1,6 @@
 //! From flags and the configuration to a target and the scripts to work on.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -107,10 +108,11 @@ impl Connection {
         url.unused_parameters().iter().for_each(|remark| files::note(&format!("hivetune: {remark}")));
         let user = self.user.clone().or(named.and_then(|named| named.user.clone()));
         url.parameters.extend(user.map(|user| ("user".to_owned(), user)));
-        let password = match (
-            &self.password,
-            self.password_file.as_ref().or(named.and_then(|named| named.password_file.as_ref())),
-        ) {
+        let of_url =
+            url.parameters.get("passwordFile").filter(|_| !url.parameters.contains_key("password")).map(PathBuf::from);
+        let file =
+            self.password_file.as_ref().or(named.and_then(|named| named.password_file.as_ref())).or(of_url.as_ref());
+        let password = match (&self.password, file) {
             (Some(Some(password)), _) => Some(password.clone()),
             (Some(None), _) => Some(
                 rpassword::prompt_password(format!("Password for {}: ", url.user()))
@@ -129,7 +131,7 @@ impl Connection {
     pub fn target(&self, limits: &Limits, config: &Config) -> Result<Arc<Target>> {
         let (url, read_only) = self.resolve(config)?;
         let (mut variables, mut init) = (variables(&url), Vec::new());
-        let of_url = url.parameters.get("initFile").map(std::path::PathBuf::from);
+        let of_url = url.parameters.get("initFile").map(PathBuf::from);
         for path in of_url.iter().chain(&self.init) {
             let text = files::read_text(path)?;
             crate::debug_log::withhold_secrets_of(&text, &variables);

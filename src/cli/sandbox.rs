@@ -16,16 +16,21 @@ pub async fn run(args: args::Sandbox) -> Result<u8> {
                 &Options { sample: !no_sample, version: hive, mode: Mode { auth, http, cluster, settings: hiveconf } },
             )
             .await?
-            .url,
+            .url(),
             0,
         ),
         SandboxAction::Stop if sandbox.stop().await? => (format!("Stopped. Its data stays in {dir}."), 0),
         SandboxAction::Stop => ("The sandbox was not running.".to_owned(), 0),
-        SandboxAction::Url => {
-            (sandbox.status()?.context("the sandbox is not running; start it with `hivetune sandbox start`")?.url, 0)
-        }
+        SandboxAction::Url => (
+            sandbox
+                .status()?
+                .context("the sandbox is not running; start it with `hivetune sandbox start`")?
+                .url_with_password()?,
+            0,
+        ),
         SandboxAction::Status => match sandbox.status()? {
-            Some(Status { url, web_ui, yarn, pid, version }) => {
+            Some(status) => {
+                let (url, Status { web_ui, yarn, pid, version, .. }) = (status.url(), status);
                 let yarn = yarn.map(|address| format!("YARN:    {address}\n")).unwrap_or_default();
                 (
                     format!(

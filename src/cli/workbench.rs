@@ -97,8 +97,9 @@ pub async fn demo(args: args::Demo, config: &Config, screens: &impl Screens) -> 
     match super::sandbox::start(&Sandbox::at(args.dir.as_deref())?, &options).await {
         Ok(status) => {
             start.session.draft = sample::REPORT.to_owned();
-            start.target =
-                Some(Connection { url: Some(status.url), ..Connection::default() }.target(&Limits::default(), config)?);
+            start.target = Some(
+                Connection { url: Some(status.url()), ..Connection::default() }.target(&Limits::default(), config)?,
+            );
             screens.workbench(start).await?;
             let dir = args.dir.map(|dir| format!(" --dir {}", dir.display())).unwrap_or_default();
             note(&format!("The sandbox still runs; `hivetune sandbox stop{dir}` ends it."));

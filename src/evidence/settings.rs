@@ -250,11 +250,13 @@ impl Settings {
         managed.is_none_or(|managed| managed == general).then_some(general)
     }
 
-    /// Whether an authorizer may filter rows or mask columns, as Ranger does. Hive's own can't.
-    pub fn may_mask(&self) -> bool {
+    /// Why no table is copied: an authorizer may filter rows or mask columns, as Ranger does. Hive's own can't.
+    pub fn copy_obstacle(&self) -> Option<&'static str> {
         let manager = self.text("hive.security.authorization.manager");
-        self.is_on(Switch("hive.security.authorization.enabled"))
-            && manager.is_some_and(|class| !class.starts_with("org.apache.hadoop.hive.ql.security."))
+        let is_foreign = manager.is_some_and(|class| !class.starts_with("org.apache.hadoop.hive.ql.security."));
+        (is_foreign && self.is_on(Switch("hive.security.authorization.enabled"))).then_some(
+            "This server may mask columns or filter rows, so a copy could lack values, and would lack the policies.",
+        )
     }
 
     pub fn engine(&self) -> Option<Engine<'_>> {

@@ -14,7 +14,7 @@ use crate::syntax::token::significant;
 use crate::syntax::types::Type;
 
 /// Past this the metastore, and each compile, slow down.
-const MOST_PARTITIONS: u64 = 10_000;
+pub(super) const MOST_PARTITIONS: u64 = 10_000;
 const MOST_CANDIDATES: usize = 8;
 pub(super) const FILE_BYTES: u64 = 256 << 20;
 /// A finer layout has to save this share of the reading.
@@ -169,6 +169,7 @@ fn ways(workload: &Workload, subject: &Subject, extent: Extent) -> Vec<Part> {
         Extent::Days(..) => {
             [Some(Grain::Year), Some(Grain::Month), Some(Grain::Day).filter(|_| !is_day_already)].map(part).into()
         }
+        Extent::Values(_) if workload.has_blanks(subject) => Vec::new(),
         Extent::Values(_)
             if column.data_type.is_text() || column.data_type.is_integer() || column.data_type == Type::Date =>
         {

@@ -4,6 +4,7 @@ use chrono::TimeDelta;
 use itertools::Itertools;
 
 use super::choice::{Choice, Extent, Grain, Part};
+use crate::catalog::copying::{row_hash, same_rows_check};
 use crate::catalog::{Column, Format, Table, calendar, partition};
 use crate::evidence::settings::{SORTED_PARTITIONS_FROM, Settings};
 use crate::syntax::quote;
@@ -22,6 +23,11 @@ pub struct Migration<'a> {
     pub new_name: &'a str,
     pub choice: &'a Choice,
     pub settings: &'a Settings,
+}
+
+/// The values of a text column that all go into the default partition.
+pub fn is_blank(column: &str) -> String {
+    format!("nvl(CAST({} AS string), '') IN ('', '{}')", quote::name(column), partition::NULL_VALUE)
 }
 
 impl Migration<'_> {
@@ -83,20 +89,23 @@ impl Migration<'_> {
         };
         format!(
             "SET hive.exec.dynamic.partition.mode=nonstrict;\nSET hive.exec.max.dynamic.partitions={limit};\nSET hive.exec.max.dynamic.partitions.pernode={limit};\n\
-             -- The statements arrange their rows themselves.\nSET {own_order};\n"
+             SET hive.compute.query.using.stats=false;\n-- The statements arrange their rows themselves.\nSET {own_order};\n"
         )
     }
 
-    fn insert(&self, verb: &str, filter: Option<String>, files: u64) -> String {
+    /// The new table's columns, from the old one's.
+    fn items(&self) -> String {
         let value = |part: &Part| match part.grain.zip(part.time.as_ref()) {
             Some((grain, time)) => format!("{} AS {}", grain.of_sql(time), quote::name(&part.name)),
             None => quote::name(&part.name),
         };
-        let items = self
-            .data_columns()
+        self.data_columns()
             .map(|column| quote::name(&column.name))
             .chain(self.choice.parts.iter().map(value))
-            .join(", ");
+            .join(", ")
+    }
+
+    fn overwrite(&self, select: &str, files: u64) -> String {
         let sorted = self.choice.sort_by.iter().map(|column| quote::name(column)).collect_vec();
         let spread = self
             .data_columns()
@@ -111,10 +120,8 @@ impl Migration<'_> {
             if list.is_empty() { String::new() } else { format!("\n{keyword} {}", list.join(", ")) }
         };
         format!(
-            "INSERT {verb} TABLE {}\nSELECT {items}\nFROM {}{}{}{};\n",
+            "INSERT OVERWRITE TABLE {}\n{select}{}{};\n",
             self.target(),
-            quote::table(&self.table.name),
-            clause("WHERE", Vec::from_iter(filter)),
             clause("DISTRIBUTE BY", self.partition_names().into_iter().chain(file).collect()),
             clause("SORT BY", [self.partition_names(), sorted].concat()),
         )
@@ -130,7 +137,24 @@ impl Migration<'_> {
         }
     }
 
-    /// Counts the rows of both tables, and those that the edited queries would look for in another partition.
+    /// It stops the script before a partition would change a value.
+    fn blanks_check(&self, filter: Option<&str>) -> String {
+        let is_new = |part: &&Part| {
+            part.grain.is_none() && self.table.is_text_column(&part.name) && !self.table.is_partition_column(&part.name)
+        };
+        let blanks = self.choice.parts.iter().filter(is_new).map(|part| is_blank(&part.name)).join(" OR ");
+        if blanks.is_empty() {
+            return blanks;
+        }
+        format!(
+            "-- This fails if a partition column has a NULL or an empty string, which a partition can't hold.\n\
+             SELECT assert_true(count(*) = 0) FROM {} WHERE {}({blanks});\n",
+            quote::table(&self.table.name),
+            filter.map(|filter| format!("({filter}) AND ")).unwrap_or_default(),
+        )
+    }
+
+    /// Counts and hashes the rows of both tables, and counts those that the edited queries would look for in another partition.
     fn verification(&self) -> String {
         let (old, new) = (quote::table(&self.table.name), quote::table(self.new_name));
         let cut_from_text =
@@ -144,9 +168,10 @@ impl Migration<'_> {
                 " AND o.odd = 0",
             ),
         };
+        let figures = format!("count(*) AS n, nvl(sum({}), 0) AS h", row_hash(self.table.all_columns()));
         format!(
-            "{remark}SELECT o.n AS old_rows, t.n AS new_rows, {shown}o.n = t.n{none} AS same\n\
-             FROM (SELECT count(*) AS n{counted} FROM {old}) o\nCROSS JOIN (SELECT count(*) AS n FROM {new}) t;\n"
+            "{remark}SELECT o.n AS old_rows, t.n AS new_rows, {shown}o.n = t.n AND o.h = t.h{none} AS same\n\
+             FROM (SELECT {figures}{counted} FROM {old}) o\nCROSS JOIN (SELECT {figures} FROM {new}) t;\n"
         )
     }
 
@@ -187,23 +212,24 @@ impl Migration<'_> {
             .collect()
     }
 
-    pub fn script(&self) -> String {
+    pub fn script(&self, text_check: &[String]) -> String {
         let batches = self.batches();
         let count = batches.len();
-        let copy = |(index, filter)| {
+        let copy = |(index, filter): (usize, Option<String>)| {
+            let filter = filter.map(|filter| format!("\nWHERE {filter}")).unwrap_or_default();
+            let select = format!("SELECT {}\nFROM {}{filter}", self.items(), quote::table(&self.table.name));
             format!(
                 "\n-- Batch {} of {count}\n{}",
                 index + 1,
-                self.insert("OVERWRITE", filter, self.choice.files_per_partition())
+                self.overwrite(&select, self.choice.files_per_partition())
             )
         };
-        let blanks =
-            self.choice.parts.iter().filter(|part| part.grain.is_none() && !self.table.is_partition_column(&part.name));
-        let blanks = blanks.filter(|part| self.table.is_text_column(&part.name));
-        let blanks = blanks
-            .map(|part| {
-                format!("-- An empty {} becomes NULL, as in any partition column.\n", text::one_line(&part.name))
-            })
+        let remark =
+            text_check.first().map(|_| "-- This fails if the lines hold more than the table declares.\n".to_owned());
+        let checks = remark
+            .into_iter()
+            .chain(text_check.iter().map(|sql| format!("{sql};\n")))
+            .chain([self.blanks_check(None)])
             .join("");
         let place = match self.location() {
             Some(_) => "",
@@ -218,12 +244,11 @@ impl Migration<'_> {
             .join(", ");
         format!(
             "-- Builds a new table beside the old, which stays as it is. It needs about {} more.\n\
-             -- Pause the loads first. After a failure, run the SET lines and go on from the batch that failed.\n{place}{blanks}{}\n{}{}\n\
-             ANALYZE TABLE {} COMPUTE STATISTICS{}{columns};\n\n\
-             SET hive.compute.query.using.stats=false;\n{}",
+             -- Pause the loads first. After a failure, run the SET lines and go on from the batch that failed.\n{place}{}{checks}\n{}{}\n\
+             ANALYZE TABLE {} COMPUTE STATISTICS{}{columns};\n\n{}",
             text::bytes(self.choice.partition_bytes().saturating_mul(self.choice.partitions())),
-            self.create(),
             self.settings(),
+            self.create(),
             batches.into_iter().enumerate().map(copy).join(""),
             self.target(),
             if columns.is_empty() { "" } else { " FOR COLUMNS " },
@@ -241,10 +266,33 @@ impl Migration<'_> {
                 .map(|column| test(column, &format!("load_{}", column.name.replace(|c| !is_word(c), "_"))))
                 .join(" AND "),
         };
-        let statement = self.insert("INTO", Some(filter), 1);
+        let [old, new] = [self.table.name.as_str(), self.new_name].map(quote::table);
+        let (load, parts) = (format!("SELECT {} FROM {old} WHERE {filter}", self.items()), self.partition_names());
+        let spelled =
+            |name: &String| format!("coalesce(nullif(CAST({name} AS string), ''), '{}')", partition::NULL_VALUE);
+        let keys =
+            parts.iter().enumerate().map(|(index, name)| (format!("hivetune_key{index}"), spelled(name))).collect_vec();
+        let touched = format!(
+            "\n  LEFT SEMI JOIN (SELECT {} FROM ({load}) loaded) touched ON {}",
+            keys.iter().map(|(key, value)| format!("{value} AS {key}")).join(", "),
+            keys.iter().map(|(key, value)| format!("{value} = {key}")).join(" AND "),
+        );
+        let names = self.data_columns().map(|column| quote::name(&column.name)).chain(parts).join(", ");
+        let select = format!(
+            "SELECT {names} FROM (\n  SELECT {names} FROM {new}{}\n  WHERE CASE WHEN {filter} THEN 0 ELSE 1 END = 1\n  UNION ALL\n  {load}\n) merged",
+            if keys.is_empty() { "" } else { &touched },
+        );
         format!(
-            "-- Run this once for each load: it appends. In time, read from the load's own source.\n{}{statement}",
-            self.settings()
+            "-- Run this for each load. It rewrites the partitions that the load has rows for, so it can be repeated.\n\
+             -- In time, read from the load's own source.\n{}{}{}{};\n",
+            self.settings(),
+            self.blanks_check(Some(&filter)),
+            self.overwrite(&select, self.choice.files_per_partition()),
+            same_rows_check(
+                self.table.all_columns(),
+                &format!("{old} WHERE {filter}"),
+                &format!("{new} WHERE {filter}")
+            ),
         )
     }
 }

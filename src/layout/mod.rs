@@ -9,7 +9,7 @@ mod spec;
 mod tests;
 mod workload;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 pub use choice::{Choice, Extent};
 use itertools::Itertools;
 use serde::Serialize;
@@ -92,7 +92,11 @@ impl<'a> Workload<'a> {
     pub fn probes(&self) -> Vec<Probe> {
         self.subjects()
             .iter()
-            .filter(|subject| self.known_extent(subject).is_none())
+            .filter(|subject| match self.known_extent(subject) {
+                // Statistics don't count empty strings.
+                Some(Extent::Values(values)) => values <= choice::MOST_PARTITIONS && self.would_blur_blanks(subject),
+                known => known.is_none(),
+            })
             .map(|subject| self.probe(subject))
             .collect()
     }
@@ -111,10 +115,29 @@ impl<'a> Workload<'a> {
                 table,
                 select: name.clone(),
                 tail: format!("GROUP BY {name}"),
-                summary: "count(*)".to_owned(),
+                summary: match self.would_blur_blanks(subject) {
+                    true => format!("count(*), count(if({}, 1, NULL))", migration::is_blank(&subject.column)),
+                    false => "count(*)".to_owned(),
+                },
                 ..Probe::default()
             },
         }
+    }
+
+    /// As a partition's value, both NULL and an empty string read back as the default partition's name.
+    fn would_blur_blanks(&self, subject: &Subject) -> bool {
+        let (table, column) = (self.table, &subject.column);
+        subject.time.is_none()
+            && table.is_text_column(column)
+            && !table.is_partition_column(column)
+            && !table.is_iceberg()
+    }
+
+    /// Whether partitions by a column are known to change some of its values.
+    fn has_blanks(&self, subject: &Subject) -> bool {
+        let counted = self.table.column_stats.get(&subject.column).and_then(|stats| stats.nulls);
+        let probed = self.survey.result_of(&self.probe(subject)).and_then(|result| result.number(1));
+        self.would_blur_blanks(subject) && (counted > Some(0) || probed > Some(0))
     }
 
     fn known_extent(&self, subject: &Subject) -> Option<Extent> {
@@ -186,6 +209,10 @@ impl<'a> Workload<'a> {
             table.foreign_kind()
         );
         ensure!(!self.demands.is_empty(), "none of the queries reads {}; check the paths after --queries", table.name);
+        let text_check = match self.survey.settings.copy_obstacle().map_or_else(|| table.text_check(None, 0), Err) {
+            Err(obstacle) if !table.is_iceberg() => bail!("no migration of {} is proposed. {obstacle}", table.name),
+            check => check.unwrap_or_default(),
+        };
         let read = self
             .survey
             .read_of(&table.name)
@@ -233,7 +260,7 @@ impl<'a> Workload<'a> {
             columns: columns.filter(|used| used.filtered_by + used.joined_by > 0).collect(),
             worthwhile: then < now * choice::WORTHWHILE || merges_files,
             queries,
-            script: migration.script(),
+            script: migration.script(&text_check),
             daily_load: migration.daily_load(),
             table: new_name,
         };

@@ -76,6 +76,9 @@ impl Choice {
         }
         for (extent, subject) in extents.iter().filter(|(_, subject)| self.sort_by.contains(&subject.column)) {
             let why = match extent {
+                _ if workload.has_blanks(subject) => {
+                    "partitions by it would change its NULL or empty values".to_owned()
+                }
                 Some(Extent::Values(values)) => format!("partitions by it too would make {}", split(*values)),
                 Some(Extent::Days(..)) => "partitions by it would be too small, or save too little".to_owned(),
                 None => "its values could not be counted".to_owned(),

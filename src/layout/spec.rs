@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::choice::Part;
 use super::{Demand, Layout};
-use crate::catalog::Table;
+use crate::catalog::{ICEBERG_COMPACTION, Table};
 use crate::rewrite::{Subject, hidden_partition};
 use crate::syntax::quote;
 
@@ -57,7 +57,7 @@ pub fn in_place(mut layout: Layout, table: &Table, demands: &[Demand]) -> Layout
         ),
         _ => format!(
             "-- It takes Hive 4. New files follow the spec at once.\nALTER TABLE {name} SET PARTITION SPEC ({});\n\
-             -- This rewrites the old files too, in the background. Pause the loads meanwhile.\nALTER TABLE {name} COMPACT 'major';\n",
+             -- The old files follow it once they are rewritten.\n-- {ICEBERG_COMPACTION}\n",
             spec.join(", ")
         ),
     };

@@ -98,7 +98,7 @@ fn a_load_names_every_partition_column_and_a_sample_is_not_dropped() {
     survey.tables.get_mut("db.calls").unwrap().partition_columns.push(hour);
     let layout = layout(&survey, &["SELECT c2 FROM calls TABLESAMPLE (1 PERCENT) WHERE province = 'a'"]);
     assert!(
-        layout.daily_load.contains("WHERE loaded = '${load_loaded}' AND hour = '${load_hour}'\n"),
+        layout.daily_load.contains("WHERE loaded = '${load_loaded}' AND hour = '${load_hour}'\n) merged"),
         "{}",
         layout.daily_load
     );

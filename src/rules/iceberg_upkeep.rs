@@ -2,7 +2,7 @@
 
 use super::small_files::{FILE_COST, SMALL_FILE_BYTES};
 use super::{Context, Finding, Fix, Rule, Severity};
-use crate::catalog::{MANY_FILES, Table};
+use crate::catalog::{ICEBERG_COMPACTION, MANY_FILES, Table};
 use crate::evidence::settings::ICEBERG_STATEMENTS;
 use crate::syntax::quote;
 use crate::text;
@@ -12,7 +12,7 @@ pub const DELETES: Rule = Rule {
     summary: "An Iceberg table has piled up delete files.",
     why: "Every read opens them, and tests its rows against them.",
     seen: "The snapshot's summary has at least ten delete files, and at least one for every ten data files, or deletes of a tenth of the rows.",
-    safe: "Maintenance: compaction applies them, in a new snapshot. Hive 4.0 rewrites the whole table for that, and Hive 3 can't do it.",
+    safe: "Advice only: compaction applies them. Hive's own erases the rows that others commit meanwhile, so Spark's is named.",
     check: |context| tables(context).filter_map(|table| deletes(context, table)).collect(),
 };
 
@@ -20,7 +20,7 @@ pub const SNAPSHOTS: Rule = Rule {
     name: "iceberg-snapshots",
     summary: "An Iceberg table keeps many old snapshots.",
     why: "Each compile and commit reads the list of them all, and their files can't be removed.",
-    seen: "The table has over 100 snapshots. It is `medium` from 1,000.",
+    seen: "The table has over 100 snapshots, and more than its `history.expire.min-snapshots-to-keep`. It is `medium` from 1,000, and silent with `gc.enabled=false`.",
     safe: "Maintenance: expiring them ends time travel to them and deletes their files. That can't be undone.",
     check: |context| tables(context).filter_map(|table| snapshots(context, table)).collect(),
 };
@@ -32,24 +32,8 @@ pub(super) fn tables<'a>(context: &Context<'a>) -> impl Iterator<Item = &'a Tabl
     context.case.table_reads().map(|read| read.table).filter(|table| table.is_iceberg())
 }
 
-/// A statement, or advice where this is not known to be a server that has it.
-fn upkeep(context: &Context, title: String, statement: String, note: &str, procedure: &str) -> Fix {
-    match context.case.settings.known(ICEBERG_STATEMENTS) {
-        Some(_) => Fix::maintenance(title, vec![statement]).note(note).manual(),
-        None => Fix::maintenance(title, Vec::new())
-            .note(format!("From Hive 4 on: {statement}. Before that, use Spark's {procedure}.")),
-    }
-}
-
-fn compact(context: &Context, table: &Table) -> Fix {
-    let note = match context.case.server_version.starts_with("4.0") {
-        true => {
-            "This queues a rewrite of the whole table, so pause its loads. It needs a compactor worker; SHOW COMPACTIONS tells when it is done."
-        }
-        false => "This queues the work. It needs a compactor worker; SHOW COMPACTIONS tells when it is done.",
-    };
-    let statement = format!("ALTER TABLE {} COMPACT 'major'", quote::table(&table.name));
-    upkeep(context, format!("Compact {}", table.name), statement, note, "rewrite_data_files")
+fn compact(table: &Table) -> Fix {
+    Fix::maintenance(format!("Compact {}", table.name), Vec::new()).note(ICEBERG_COMPACTION)
 }
 
 pub(super) fn small_files(context: &Context, table: &Table) -> Option<Finding> {
@@ -65,8 +49,7 @@ pub(super) fn small_files(context: &Context, table: &Table) -> Option<Finding> {
     };
     let finding =
         context.about(&table.name, if files >= 2_000 { Severity::Medium } else { Severity::Low }, cost, message);
-    (bytes / files < SMALL_FILE_BYTES && context.matters(cost))
-        .then(|| finding.detail(detail).fix(compact(context, table)))
+    (bytes / files < SMALL_FILE_BYTES && context.matters(cost)).then(|| finding.detail(detail).fix(compact(table)))
 }
 
 fn deletes(context: &Context, table: &Table) -> Option<Finding> {
@@ -84,16 +67,22 @@ fn deletes(context: &Context, table: &Table) -> Option<Finding> {
     );
     let detail = format!("They hold {} for {}.", text::counted(deleted, "delete"), text::counted(rows, "row"));
     let finding = context.about(&table.name, Severity::Medium, cost, message).detail(detail);
-    (is_piled && context.matters(cost)).then(|| finding.fix(compact(context, table)))
+    (is_piled && context.matters(cost)).then(|| finding.fix(compact(table)))
 }
 
 fn snapshots(context: &Context, table: &Table) -> Option<Finding> {
-    let count = table.storage.number("snapshot-count").filter(|&count| count > KEPT_SNAPSHOTS)?;
-    let statement =
-        format!("ALTER TABLE {} EXECUTE EXPIRE_SNAPSHOTS RETAIN LAST {KEPT_SNAPSHOTS}", quote::table(&table.name));
+    let kept = table.storage.number("history.expire.min-snapshots-to-keep").unwrap_or(0).max(KEPT_SNAPSHOTS);
+    let may_collect = table.storage.parameters.get("gc.enabled").is_none_or(|own| own.eq_ignore_ascii_case("true"));
+    let count = table.storage.number("snapshot-count").filter(|&count| count > kept && may_collect)?;
+    let title = format!("Expire the old snapshots of {}", table.name);
+    let statement = format!("ALTER TABLE {} EXECUTE EXPIRE_SNAPSHOTS RETAIN LAST {kept}", quote::table(&table.name));
     let note = "It expires those past the table's history.expire.max-snapshot-age-ms, five days by default. That can't be undone.";
-    let fix =
-        upkeep(context, format!("Expire the old snapshots of {}", table.name), statement, note, "expire_snapshots");
+    let fix = match context.case.settings.known(ICEBERG_STATEMENTS) {
+        Some(_) => Fix::maintenance(title, vec![statement]).note(note).manual(),
+        None => Fix::maintenance(title, Vec::new()).note(format!(
+            "From Hive 4 on: {statement}. Before that, use Spark's expire_snapshots with retain_last => {kept}. {note}"
+        )),
+    };
     let severity = if count >= 1_000 { Severity::Medium } else { Severity::Low };
     let finding =
         context.about(&table.name, severity, 0, format!("{} keeps {}", table.name, text::counted(count, "snapshot")));

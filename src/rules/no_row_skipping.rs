@@ -70,7 +70,7 @@ fn finding(context: &Context, read: &Read) -> Option<Finding> {
     }
     let sorted = match table.buckets {
         Some(_) => Err("Its buckets decide the order of its rows."),
-        None => swap::statements(&indexed, &partitions, &format!(" SORT BY {quoted}")),
+        None => swap::statements(&context.case.settings, &indexed, &partitions, &format!(" SORT BY {quoted}")),
     };
     let fix = rewrite(format!("Sort {} by {column}", table.name), Vec::new(), sorted);
     let finding =

@@ -1,6 +1,8 @@
 use itertools::Itertools;
 
-use super::{Context, Finding, Findings, Fix, Rule, Severity, swap};
+use super::upkeep::leave_to_the_load;
+use super::{Context, Finding, Findings, Fix, Rule, Severity};
+use crate::catalog::copying::same_rows_check;
 use crate::catalog::{Column, Format, Table, partition};
 use crate::evidence::Read;
 use crate::plan::Kind;
@@ -13,7 +15,7 @@ pub const RULE: Rule = Rule {
     summary: "An analytic query reads text, gzip or another row format.",
     why: "Every column of every row is read and parsed, nothing can be skipped, and one task has to read a whole gzip file.",
     seen: "The table is not ORC or Parquet, and the query filters, joins or aggregates it. It is `medium` from 1 GB, or for gzip.",
-    safe: "Maintenance: the statements make an ORC copy beside the table, and check its rows. Point the query and the load at it afterwards.",
+    safe: "Maintenance: the statements make an ORC copy beside the table, and check its rows. They stop if the lines of a text table hold more than it declares. Point the query and the load at it afterwards.",
     check,
 };
 
@@ -43,19 +45,24 @@ fn finding(context: &Context, read: &Read) -> Finding {
     };
     let size = read.bytes().map(|bytes| format!(" {}", text::bytes(bytes))).unwrap_or_default();
     let split = if gzip { " A gzip file can't be split between tasks." } else { "" };
-    let fix = copy_to_orc(table);
+    let fix = copy_to_orc(context, table);
     let finding = context.about(&table.name, severity, weight / 4, format!("{} is stored as {format}", table.name));
     finding.detail(format!("All{size} of it is read and parsed.{used}{split}")).fix(fix)
 }
 
-fn copy_to_orc(table: &Table) -> Fix {
+fn copy_to_orc(context: &Context, table: &Table) -> Fix {
+    let title = format!("Copy {} to ORC", table.name);
+    let mut statements = match context.case.settings.copy_obstacle().map_or_else(|| table.text_check(None, 0), Err) {
+        Ok(check) => [vec!["SET hive.compute.query.using.stats=false".to_owned()], check].concat(),
+        Err(obstacle) => return leave_to_the_load(title, obstacle),
+    };
     let name = format!("{}_orc", table.name);
     let (old, new) = (quote::table(&table.name), quote::table(&name));
     let declared = |columns: &[Column]| columns.iter().map(Column::declaration).join(", ");
     // Left to itself, Hive would make a managed table in the database's folder, which may be on other storage.
     let folder = table.folder_beside(unqualified(&name)).filter(|_| table.is_external());
     let location = folder.as_ref().map(|folder| format!(" LOCATION {}", quote::string(folder))).unwrap_or_default();
-    let (mut partitioned, mut target, mut statements) = (String::new(), new.clone(), Vec::new());
+    let (mut partitioned, mut target) = (String::new(), new.clone());
     if table.is_partitioned() {
         let limit = table.partition_count().unwrap_or(0).max(1_000);
         partitioned = format!(" PARTITIONED BY ({})", declared(&table.partition_columns));
@@ -67,13 +74,12 @@ fn copy_to_orc(table: &Table) -> Fix {
         ]);
     }
     let kind = if table.is_external() { "EXTERNAL " } else { "" };
-    let columns = table.all_columns().cloned().collect_vec();
     statements.extend([
         format!("CREATE {kind}TABLE {new} ({}){partitioned} STORED AS ORC{location}", declared(&table.columns)),
         format!("INSERT INTO TABLE {target} SELECT * FROM {old}"),
-        swap::same_rows_check(&columns, &old, &new),
+        same_rows_check(table.all_columns(), &old, &new),
     ]);
     let place = if folder.is_some() { "" } else { " The copy goes into the database's default folder." };
-    Fix::maintenance(format!("Copy {} to ORC", table.name), statements)
+    Fix::maintenance(title, statements)
         .note(format!("The query reads the old table until you point it at {new}.{place}"))
 }

@@ -10,9 +10,9 @@ pub const RULE: Rule = Rule {
     why: "Each file is listed, opened and has its footer read. Past a hundred small ones, that takes longer than reading their rows.",
     seen: "A listing shows over 100 files averaging under 16 MB, in the table or in a sampled partition that the query reads. \
         Of an Iceberg table, its snapshot's summary shows that.",
-    safe: "Maintenance. A transactional or Iceberg table is compacted, and from Hive 3 on a managed ORC or RCFile table is concatenated. \
-        Any other is copied to a new folder, checked and then pointed there, and its old files stay. Storage that Hive is not \
-        known to rewrite without loss, such as files with a header or those of Hudi or Spark, gets advice only.",
+    safe: "Maintenance. A transactional table is compacted, and from Hive 3 on a managed ORC or RCFile table is concatenated. \
+        Any other whose files are Hive's alone is copied to a new folder, checked and then pointed there, and its old files stay. \
+        External files, those with a header, and the tables of Iceberg, Hudi or Spark get advice only.",
     check,
 };
 

@@ -10,13 +10,14 @@
 use itertools::Itertools;
 
 use super::upkeep::target;
-use crate::catalog::{Column, Storage, Table, partition};
+use crate::catalog::copying::same_rows_check;
+use crate::catalog::{Storage, Table, partition};
+use crate::evidence::settings::Settings;
 use crate::syntax::quote;
 use crate::text::unqualified;
 
 pub const CAVEAT: &str = "The rows are copied to a new folder and checked, and then the table is pointed there. No file is \
-    deleted: remove the old folder once you are content. Pause the loads meanwhile. A job that writes straight into the old \
-    folder must then be given the new one, or its rows stay unseen.";
+    deleted: remove the old folder once you are content. Pause the loads meanwhile.";
 const FORMAT_PROPERTIES: [&str; 13] = [
     "avro.",
     "orc.",
@@ -35,8 +36,18 @@ const FORMAT_PROPERTIES: [&str; 13] = [
 const COUNT_FOR_REAL: &str = "SET hive.compute.query.using.stats=false";
 
 /// The statements for these partitions, or for the whole table if it has none. `tail` ends each copying SELECT.
-pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Result<Vec<String>, &'static str> {
-    table.rewrite_obstacle().map_or(Ok(()), Err)?;
+pub fn statements(
+    settings: &Settings,
+    table: &Table,
+    partitions: &[Option<&str>],
+    tail: &str,
+) -> Result<Vec<String>, &'static str> {
+    table.rewrite_obstacle().or(settings.copy_obstacle()).map_or(Ok(()), Err)?;
+    if !table.owns_files() {
+        return Err(
+            "Its files are not Hive's alone: they may hold more than the table declares, and others may write to its folder.",
+        );
+    }
     if table.is_transactional() {
         return Err("A transactional table's files can't be exchanged.");
     }
@@ -45,8 +56,11 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
     let (parent, copy_name) = folder.rsplit_once('/').unwrap_or_default();
     let copy = Table { name: format!("{}{copy_name}", table.name.trim_end_matches(bare)), ..table.clone() };
     let version = table.storage.number("bucketing_version").unwrap_or(1);
-    let mut statements = vec![
-        COUNT_FOR_REAL.to_owned(),
+    let mut statements = vec![COUNT_FOR_REAL.to_owned()];
+    for (number, &name) in partitions.iter().enumerate() {
+        statements.extend(table.text_check(name, number)?);
+    }
+    statements.extend([
         format!(
             "CREATE EXTERNAL TABLE {} LIKE {} LOCATION {} TBLPROPERTIES ('external.table.purge'='false', 'bucketing_version'='{version}'{})",
             target(&copy, None),
@@ -54,7 +68,7 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
             quote::string(&folder),
             format_properties(table)?,
         ),
-    ];
+    ]);
     let mut switches = Vec::new();
     for (number, &name) in partitions.iter().enumerate() {
         let location = match name {
@@ -76,11 +90,11 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
             }
         };
         let columns = table.columns.iter().map(|column| quote::name(&column.name)).join(", ");
-        let check = same_rows_check(&table.columns, &rows_of(table, name), &rows_of(&copy, name));
+        let check = same_rows_check(&table.columns, &table.rows_of(name), &copy.rows_of(name));
         statements.extend([
             // Were these statements run twice, the folder would be the table's own.
-            format!("SELECT assert_true(count(*) = 0) FROM {}", rows_of(&copy, name)),
-            format!("INSERT INTO TABLE {} SELECT {columns} FROM {}{tail}", target(&copy, name), rows_of(table, name)),
+            format!("SELECT assert_true(count(*) = 0) FROM {}", copy.rows_of(name)),
+            format!("INSERT INTO TABLE {} SELECT {columns} FROM {}{tail}", target(&copy, name), table.rows_of(name)),
             check.clone(),
         ]);
         switches.extend([
@@ -91,24 +105,6 @@ pub fn statements(table: &Table, partitions: &[Option<&str>], tail: &str) -> Res
         ]);
     }
     Ok([statements, switches, vec![format!("DROP TABLE {}", target(&copy, None))]].concat())
-}
-
-/// Fails unless both sides have as many rows, and the same sum of their hashes.
-pub fn same_rows_check(columns: &[Column], old: &str, new: &str) -> String {
-    // Hive hashes NULL as it does 0 and the empty string.
-    let columns = columns.iter().map(|column| format!("{0}, {0} IS NULL", quote::name(&column.name))).join(", ");
-    let side =
-        |sign: i8, rows: &str| format!("SELECT {sign} AS side, CAST(hash({columns}) AS bigint) AS h FROM {rows}");
-    format!(
-        "SELECT assert_true(nvl(sum(side), 0) = 0 AND nvl(sum(side * h), 0) = 0) FROM ({} UNION ALL {}) sides",
-        side(1, old),
-        side(-1, new)
-    )
-}
-
-fn rows_of(table: &Table, partition: Option<&str>) -> String {
-    let filter = partition.map(|name| format!(" WHERE {}", partition::predicate(table, &[name.to_owned()])));
-    target(table, None) + &filter.unwrap_or_default()
 }
 
 /// LIKE leaves out the table's properties, some of which say how its files are written and read.

@@ -68,7 +68,7 @@ impl<'a> Context<'a> {
     }
 }
 
-fn leave_to_the_load(title: String, obstacle: &str) -> Fix {
+pub fn leave_to_the_load(title: String, obstacle: &str) -> Fix {
     Fix::maintenance(title, Vec::new()).note(format!("{obstacle} Do it in the job or engine that writes them."))
 }
 
@@ -103,7 +103,11 @@ pub fn merge_files(context: &Context, table: &Table, partitions: &[Option<&str>]
     // Hive would otherwise copy a bucketed table file by file.
     let regroup = table.buckets.map(|_| "SET hive.optimize.bucketingsorting=false");
     let settings = MERGE_SETTINGS.into_iter().chain(regroup).map(str::to_owned).collect();
-    rewrite(format!("Merge the small files of {}", table.name), settings, swap::statements(table, partitions, ""))
+    rewrite(
+        format!("Merge the small files of {}", table.name),
+        settings,
+        swap::statements(&context.case.settings, table, partitions, ""),
+    )
 }
 
 /// A fix that gives a table new files, after some statements that prepare for it.

@@ -21,10 +21,12 @@ const FIXED_ENDINGS: [&str; 5] =
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Auth {
-    /// SASL PLAIN that accepts any user name and password
+    /// Any user name, with the sandbox's own password
     #[default]
+    Password,
+    /// Any user name and password, which lets every local user in
     None,
-    /// Raw Thrift, with no login
+    /// Raw Thrift, with no login, which lets every local user in
     Nosasl,
 }
 
@@ -36,6 +38,13 @@ pub struct Mode {
     /// It runs on HDFS and YARN.
     pub cluster: bool,
     pub settings: Vec<(String, String)>,
+}
+
+impl Mode {
+    /// Settings of the user's may ask for another login.
+    pub fn has_own_password(&self) -> bool {
+        self.auth == Auth::Password && self.settings.iter().all(|(key, _)| key != "hive.server2.authentication")
+    }
 }
 
 /// The Thrift and web ports: those of the last start while they are free, so that the URL stays.
@@ -72,7 +81,14 @@ fn site_xml(home: &Path, instance: &Instance, overrides: &str) -> Result<String>
         .replace("@TRANSPORT@", if instance.mode.http { "http" } else { "binary" })
         .replace("@PORT@", &instance.port.to_string())
         .replace("@WEB_PORT@", &instance.web_port.to_string())
-        .replace("@AUTH@", if instance.mode.auth == Auth::Nosasl { "NOSASL" } else { "NONE" });
+        .replace(
+            "@AUTH@",
+            match instance.mode.auth {
+                Auth::Password => "CUSTOM",
+                Auth::None => "NONE",
+                Auth::Nosasl => "NOSASL",
+            },
+        );
     let lines = defaults.lines().filter(|line| !line.starts_with('#'));
     let mut settings: BTreeMap<&str, &str> = lines.filter_map(|line| line.split_once('=')).collect();
     for (key, value) in &instance.mode.settings {

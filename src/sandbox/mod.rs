@@ -48,12 +48,27 @@ impl std::fmt::Display for MissingTool {
 }
 
 pub struct Status {
-    pub url: String,
+    bare_url: String,
+    password_file: Option<PathBuf>,
     pub web_ui: String,
     /// The ResourceManager's web address, for a cluster.
     pub yarn: Option<String>,
     pub pid: u32,
     pub version: &'static str,
+}
+
+impl Status {
+    /// It holds no secret, and names the password's file.
+    pub fn url(&self) -> String {
+        let login = self.password_file.as_ref().map(|path| format!(";passwordFile={}", path.display()));
+        format!("{}{}", self.bare_url, login.unwrap_or_default())
+    }
+
+    /// As any client takes it.
+    pub fn url_with_password(&self) -> Result<String> {
+        let password = self.password_file.as_deref().map(crate::files::read_text).transpose()?;
+        Ok(format!("{}{}", self.bare_url, password.map(|own| format!(";password={own}")).unwrap_or_default()))
+    }
 }
 
 pub struct Sandbox {
@@ -102,7 +117,7 @@ impl Sandbox {
         self.wait_for("HiveServer2", server::SERVER_LOCK, &[instance.port, instance.web_port]).await?;
         let status = instance.status(&state);
         if options.sample && !state.sample_loaded {
-            let mut session = Session::connect(&status.url.parse()?).await?;
+            let mut session = Session::connect(&status.url_with_password()?.parse()?).await?;
             sample::load(&mut session, &home, progress)
                 .await
                 .context("cannot load the sample; start again to resume")?;
@@ -138,6 +153,10 @@ impl Sandbox {
             progress("Creating the metastore");
             jvm.create_schema().await?;
             state.schema_created = true;
+        }
+        if options.mode.has_own_password() {
+            state::choose_password(home)?;
+            jvm.install_login()?;
         }
         if let Some(cluster) = &state.cluster {
             self.wait_for("The cluster", cluster::LOCKS[1], &cluster.ports).await?;

@@ -6,10 +6,10 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::jars::Jars;
-use super::{Version, remove_leftover};
+use super::{MissingTool, Version, remove_leftover};
 
 pub const SERVER_LOCK: &str = "server.lock";
 const OPENED_PACKAGES: [&str; 11] = [
@@ -98,18 +98,33 @@ impl Jvm<'_> {
 
     /// Compiles the class that keeps a server on loopback.
     fn launcher(&self) -> Result<&'static str> {
-        let source = self.home.join("conf/Loopback.java");
-        fs::write(&source, include_str!("Loopback.java"))?;
-        let compiled = Command::new(self.java.with_file_name("javac"))
-            .arg(source)
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status();
+        self.compile(&self.home.join("conf/Loopback.java"), include_str!("Loopback.java"), &[]).map(|()| "Loopback")
+    }
+
+    /// Gives the server the class that checks its password.
+    pub fn install_login(&self) -> Result<()> {
+        let options = ["-cp".to_owned(), join_paths(self.jars.class_path()?)?.to_string_lossy().into_owned()];
+        self.compile(&self.home.join("conf/OwnPassword.java"), include_str!("OwnPassword.java"), &options)
+    }
+
+    /// The class comes to lie beside its source, where an earlier start may have left it.
+    pub fn compile(&self, source: &Path, text: &str, options: &[String]) -> Result<()> {
+        if source.with_extension("class").exists() && fs::read_to_string(source).is_ok_and(|own| own == text) {
+            return Ok(());
+        }
+        fs::write(source, text)?;
+        let javac =
+            Command::new(self.java.with_file_name("javac")).arg("-proc:none").args(options).arg(source).output();
+        let missing =
+            || MissingTool("the sandbox needs javac to keep others out; install a JDK, not just a JRE".to_owned());
+        let compiled = javac.map_err(|_| anyhow!(missing()))?;
         ensure!(
-            compiled.is_ok_and(|status| status.success()),
-            "this mode needs javac to stay on loopback; install a JDK, not just a JRE"
+            compiled.status.success(),
+            "cannot compile {}: {}",
+            source.display(),
+            String::from_utf8_lossy(&compiled.stderr)
         );
-        Ok("Loopback")
+        Ok(())
     }
 
     /// With Hive's classes, and then the jars that the user has put into the sandbox's `lib`.
@@ -147,6 +162,8 @@ impl Jvm<'_> {
             .env_remove("METASTORE_CONF_DIR")
             .env_remove("HIVE_SERVER2_THRIFT_BIND_HOST")
             .env_remove("HIVE_SERVER2_THRIFT_PORT")
+            // With this, the web UI would start a profiler for anyone.
+            .env_remove("ASYNC_PROFILER_HOME")
             .current_dir(self.home)
             .stdout(output.try_clone()?)
             .stderr(output);

@@ -4,7 +4,7 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::cluster::Cluster;
@@ -12,6 +12,7 @@ use super::{Auth, Mode, Status, Version, server};
 use crate::files;
 
 const STATE_FILE: &str = "sandbox.json";
+const PASSWORD_FILE: &str = "password";
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -38,12 +39,16 @@ pub struct Instance {
 
 impl Instance {
     pub fn status(&self, state: &State) -> Status {
+        // The link's path needs no escaping in a URL.
+        let password_file =
+            state.home.as_ref().filter(|_| self.mode.has_own_password()).map(|home| home.join(PASSWORD_FILE));
         let auth = if self.mode.auth == Auth::Nosasl { ";auth=noSasl" } else { "" };
         let http = if self.mode.http { ";transportMode=http;httpPath=cliservice" } else { "" };
         Status {
             version: state.version.name(),
             yarn: state.cluster.as_ref().map(Cluster::web_ui),
-            url: format!("jdbc:hive2://127.0.0.1:{}/default{auth}{http}", self.port),
+            password_file,
+            bare_url: format!("jdbc:hive2://127.0.0.1:{}/default{auth}{http}", self.port),
             web_ui: format!("http://127.0.0.1:{}/", self.web_port),
             pid: self.pid,
         }
@@ -57,6 +62,16 @@ pub fn claim(dir: &Path) -> Result<()> {
     let foreign = !dir.join(STATE_FILE).exists() && ["metastore_db", "conf"].iter().any(|name| dir.join(name).exists());
     ensure!(!foreign, "{} holds files that are not a sandbox's; choose an empty folder with --dir", dir.display());
     Ok(())
+}
+
+/// Gives a sandbox its password, once.
+pub fn choose_password(dir: &Path) -> Result<()> {
+    let path = dir.join(PASSWORD_FILE);
+    if path.exists() {
+        return Ok(());
+    }
+    let half = || getrandom::u64().map_err(|error| anyhow!("cannot choose a password: {error}"));
+    files::write_export(&path, &format!("{:016x}{:016x}", half()?, half()?), false)
 }
 
 impl State {

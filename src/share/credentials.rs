@@ -12,21 +12,33 @@ use crate::syntax::script::SOURCED;
 pub fn removed(session: &Session) -> Session {
     let mut session = Session { draft: secrets::hidden_in_script(&session.draft), ..session.clone() };
     for revision in &mut session.revisions {
+        hide_properties(Arc::make_mut(&mut revision.case));
         let Case { script, variables, .. } = &*revision.case;
         let hidden = secrets::hidden_in_script(script);
         let is_secret = secrets::secret_variables(script);
         let values = secrets::values(script, variables);
         let has_files = variables.keys().any(|name| name.starts_with(SOURCED));
-        if hidden != *script || has_files || variables.keys().any(|name| is_secret(name)) {
+        if hidden != *script || has_files || variables.iter().any(|(name, value)| is_secret(name, value)) {
             let case = Arc::make_mut(&mut revision.case);
             case.script = hidden;
-            case.variables.retain(|name, _| !is_secret(name));
+            case.variables.retain(|name, value| !is_secret(name, value));
             let files = case.variables.iter_mut().filter(|(name, _)| name.starts_with(SOURCED));
             files.for_each(|(_, text)| *text = secrets::hidden_in_script(text));
             remove_substituted(case, &values);
         }
     }
     session
+}
+
+fn hide_properties(case: &mut Case) {
+    for table in case.tables.values_mut() {
+        let storages = table.partitions.values_mut().chain([&mut table.storage]);
+        for (name, value) in storages.flat_map(|own| &mut own.parameters).chain(&mut table.serde_parameters) {
+            if secrets::may_be_credential(name, value) {
+                *value = secrets::HIDDEN.to_owned();
+            }
+        }
+    }
 }
 
 fn remove_substituted(case: &mut Case, values: &[String]) {

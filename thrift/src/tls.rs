@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use p12_keystore::{KeyStoreEntry, Pkcs12ImportPolicy};
-use tokio_rustls::rustls::client::WebPkiServerVerifier;
 use tokio_rustls::rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use tokio_rustls::rustls::client::{WebPkiServerVerifier, verify_server_name};
 use tokio_rustls::rustls::crypto::{self, CryptoProvider};
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use tokio_rustls::rustls::{
     self, CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
 };
+use x509_parser::prelude::{FromDer, GeneralName, X509Certificate};
 
 use crate::{Error, JdbcUrl};
 
@@ -92,14 +93,46 @@ fn pem(bytes: &[u8]) -> Option<Store> {
 
 #[derive(Debug)]
 enum Trust {
-    /// A certificate that is itself in the store needs no more proof: keytool's often name no host.
-    Store(Vec<CertificateDer<'static>>, Option<Arc<WebPkiServerVerifier>>),
+    Store {
+        /// One that is itself in the store needs no issuer.
+        certificates: Vec<CertificateDer<'static>>,
+        issuers: Option<Arc<WebPkiServerVerifier>>,
+        /// Nor a host's name, if the user says so: keytool's often have none.
+        is_for_any_host: bool,
+    },
     /// Only to learn what a port speaks, with nothing secret sent.
     Anyone,
 }
 
 #[derive(Debug)]
 struct Verifier(Trust, Arc<CryptoProvider>);
+
+fn ensure_current(certificate: &X509Certificate, now: UnixTime) -> Result<(), rustls::Error> {
+    let (now, validity) = (i64::try_from(now.as_secs()).unwrap_or(i64::MAX), certificate.validity());
+    match () {
+        _ if now < validity.not_before.timestamp() => Err(CertificateError::NotValidYet.into()),
+        _ if now > validity.not_after.timestamp() => Err(CertificateError::Expired.into()),
+        _ => Ok(()),
+    }
+}
+
+fn is_about_name(error: &rustls::Error) -> bool {
+    use CertificateError::{NotValidForName, NotValidForNameContext};
+    matches!(error, rustls::Error::InvalidCertificate(NotValidForName | NotValidForNameContext { .. }))
+}
+
+/// As in Java, the common name counts for a certificate that lists no host names.
+fn has_common_name(certificate: &X509Certificate, name: &ServerName) -> bool {
+    let (ServerName::DnsName(host), Ok(listed)) = (name, certificate.subject_alternative_name()) else { return false };
+    let lists_hosts =
+        listed.is_some_and(|own| own.value.general_names.iter().any(|own| matches!(own, GeneralName::DNSName(_))));
+    let wildcard = host.as_ref().split_once('.').map(|(_, domain)| format!("*.{domain}"));
+    let common =
+        certificate.subject().iter_common_name().last().and_then(|own| own.as_str().ok()).filter(|_| !lists_hosts);
+    common.is_some_and(|own| {
+        [host.as_ref()].into_iter().chain(wildcard.as_deref()).any(|host| own.eq_ignore_ascii_case(host))
+    })
+}
 
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
@@ -110,12 +143,20 @@ impl ServerCertVerifier for Verifier {
         ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, rustls::Error> {
-        match &self.0 {
-            Trust::Anyone => Ok(ServerCertVerified::assertion()),
-            Trust::Store(pinned, _) if pinned.iter().any(|pinned| pinned == own) => Ok(ServerCertVerified::assertion()),
-            Trust::Store(_, Some(roots)) => roots.verify_server_cert(own, chain, name, ocsp, now),
-            Trust::Store(_, None) => Err(CertificateError::UnknownIssuer.into()),
-        }
+        let Trust::Store { certificates, issuers, is_for_any_host } = &self.0 else {
+            return Ok(ServerCertVerified::assertion());
+        };
+        let (_, parsed) = X509Certificate::from_der(own).map_err(|_| CertificateError::BadEncoding)?;
+        let verified = match issuers {
+            _ if certificates.contains(own) => ensure_current(&parsed, now)
+                .and_then(|()| if *is_for_any_host { Ok(()) } else { verify_server_name(&own.try_into()?, name) }),
+            Some(issuers) => issuers.verify_server_cert(own, chain, name, ocsp, now).map(drop),
+            None => Err(CertificateError::UnknownIssuer.into()),
+        };
+        // The name is checked last, so all else is in order by then.
+        let verified = verified
+            .or_else(|error| if is_about_name(&error) && has_common_name(&parsed, name) { Ok(()) } else { Err(error) });
+        verified.map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(
@@ -177,12 +218,13 @@ pub(crate) fn config(url: &JdbcUrl) -> Result<ClientConfig, Error> {
         || Error::Login("the key store holds no private key that this password opens; check ;sslKeyStore=".to_owned());
     let identity =
         store(url, "sslKeyStore", "keyStorePassword")?.map(|store| store.identity.ok_or_else(keyless)).transpose()?;
-    build(Trust::Store(trusted, verifier), identity)
+    let is_for_any_host = url.parameter_is("sslAnyHost", "true");
+    build(Trust::Store { certificates: trusted, issuers: verifier, is_for_any_host }, identity)
 }
 
 /// For a client that will speak no TLS, so that the system's roots need not be read.
 pub(crate) fn trusting_nobody() -> Result<ClientConfig, Error> {
-    build(Trust::Store(Vec::new(), None), None)
+    build(Trust::Store { certificates: Vec::new(), issuers: None, is_for_any_host: false }, None)
 }
 
 pub(crate) fn trusting_anyone() -> Result<ClientConfig, Error> {
@@ -196,12 +238,17 @@ pub(crate) fn explain(error: &(dyn std::error::Error + 'static)) -> Option<Error
         None => error.source(),
     });
     Some(Error::Login(match causes.find_map(|cause| cause.downcast_ref::<rustls::Error>())? {
+        error @ rustls::Error::InvalidCertificate(reason) if is_about_name(error) => format!(
+            "the server's {reason}; use that name in the URL. If it names no host, put it into ;sslTrustStore= and add ;sslAnyHost=true"
+        ),
         rustls::Error::InvalidCertificate(
-            reason @ (CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. }),
+            CertificateError::Expired
+            | CertificateError::ExpiredContext { .. }
+            | CertificateError::NotValidYet
+            | CertificateError::NotValidYetContext { .. },
         ) => {
-            format!(
-                "the server's {reason}; use that name in the URL, or put the server's own certificate in ;sslTrustStore="
-            )
+            "the server's certificate has expired, or is not valid yet; check this machine's clock, or have it renewed"
+                .to_owned()
         }
         rustls::Error::InvalidCertificate(reason) => {
             format!(

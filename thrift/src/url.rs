@@ -11,7 +11,7 @@ use crate::Error;
 pub(crate) const DEFAULT_PORT: u16 = 10000;
 const ZOOKEEPER_PORT: u16 = 2181;
 /// `fetchSize` and the `kerberos…` ones only tune Hive's own driver, so nothing is lost without them.
-const USED: &str = "user password auth principal saslQop sasl.qop jwt ssl sslTrustStore trustStorePassword twoWay sslKeyStore \
+const USED: &str = "user password passwordFile sslAnyHost auth principal saslQop sasl.qop jwt ssl sslTrustStore trustStorePassword twoWay sslKeyStore \
     keyStorePassword trustStoreType keyStoreType transportMode httpPath cookieAuth cookieName serviceDiscoveryMode \
     zooKeeperNamespace zooKeeperSSLEnable socketTimeout retries initFile fetchSize kerberosAuthType";
 const OF_OTHERS: &str = "storePasswordPath AuthMech UID PWD KrbRealm KrbHostFQDN KrbServiceName KrbAuthType UseNativeQuery \

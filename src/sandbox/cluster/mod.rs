@@ -99,7 +99,7 @@ impl Cluster {
     }
 }
 
-/// The options under which a JVM listens on loopback alone, and takes this machine's name for that.
+/// The options under which a JVM listens on loopback alone, lets no other user in, and takes this machine's name for that.
 pub fn confinement(home: &Path) -> Vec<String> {
     let own = home.join("cluster");
     vec![
@@ -111,13 +111,17 @@ pub fn confinement(home: &Path) -> Vec<String> {
 async fn confine(jvm: &Jvm<'_>, own: &Path) -> Result<()> {
     let name = rustix::system::uname().nodename().to_string_lossy().into_owned();
     fs::write(own.join("hosts"), format!("127.0.0.1 {}\n", ["localhost", &name].into_iter().dedup().join(" ")))?;
+    let (patch, guard) = (own.join("patch"), own.join("patch/sun/nio/ch/OwnerOnly.java"));
+    fs::create_dir_all(patch.join("sun/nio/ch"))?;
+    jvm.compile(
+        &guard,
+        include_str!("patch/sun/nio/ch/OwnerOnly.java"),
+        &[format!("--patch-module=java.base={}", patch.display())],
+    )?;
     let (source, mut command) = (own.join("Confine.java"), jvm.bare_command("confine.out", &[] as &[PathBuf])?);
     fs::write(&source, include_str!("Confine.java"))?;
-    command
-        .arg("--add-exports=java.base/jdk.internal.org.objectweb.asm=ALL-UNNAMED")
-        .arg(source)
-        .arg(own.join("patch"));
-    succeed(command, "the cluster can't be kept on loopback; that takes a JDK, not just a JRE", jvm.home).await
+    command.arg("--add-exports=java.base/jdk.internal.org.objectweb.asm=ALL-UNNAMED").arg(source).arg(patch);
+    succeed(command, "the cluster can't be kept to loopback and to you; that takes Linux", jvm.home).await
 }
 
 async fn succeed(command: std::process::Command, otherwise: &str, home: &Path) -> Result<()> {
