@@ -46,8 +46,19 @@ pub struct Cost {
 
 pub fn query(hive: &Sandbox, url: &str, folder: &Path, name: &str, sql: &str, small_table: &str) -> Measured {
     let started = Instant::now();
-    let tuned =
-        run(&["tune", "-u", url, "--rewrites-only", "--made-up-tables", MADE_UP_TABLES, "--format", "json", "-e", sql]);
+    let tuned = run(&[
+        "tune",
+        "-u",
+        url,
+        "--rewrites-only",
+        "--allow-conditional",
+        "--made-up-tables",
+        MADE_UP_TABLES,
+        "--format",
+        "json",
+        "-e",
+        sql,
+    ]);
     fs::write(folder.join(format!("{name}.json")), &tuned.out).unwrap();
     fs::write(folder.join(format!("{name}.log")), &tuned.err).unwrap();
     let (before, after, kept) = Default::default();

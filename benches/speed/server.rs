@@ -70,7 +70,8 @@ pub fn beside_beeline(hive: &Sandbox) {
 }
 
 pub fn tune(hive: &Sandbox) {
-    let tuned = hive.run("tune", &["--allow-maintenance", in_project(REPORT).to_str().unwrap()]).out;
+    let tuned =
+        hive.run("tune", &["--allow-conditional", "--allow-maintenance", in_project(REPORT).to_str().unwrap()]).out;
     let figures = ["kept:", "dropped:", "In all", "CPU "];
     tuned.lines().filter(|line| figures.iter().any(|figure| line.contains(figure))).for_each(|line| println!("{line}"));
 }

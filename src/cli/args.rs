@@ -247,6 +247,9 @@ pub struct Check {
     /// Run a script's steps into temporary tables, to measure each as it really runs
     #[arg(long)]
     pub allow_temporary: bool,
+    /// In JSON, also list every rewrite that tune would race
+    #[arg(long)]
+    pub candidates: bool,
     /// Exit with 1 from this severity on [default: high, or with --baseline low]
     #[arg(long, value_name = "SEVERITY")]
     pub fail_on: Option<Severity>,

@@ -47,6 +47,9 @@ pub async fn run(args: &Check, config: &Config) -> Result<u8> {
         CheckFormat::Json => {
             let mut report = json();
             report["regressions"] = serde_json::json!(worse);
+            for (index, own) in checked.iter().enumerate().filter(|_| args.candidates) {
+                report["queries"][index]["candidates"] = report::json::candidates(&own.case, &options);
+            }
             print_json(&report)?
         }
         CheckFormat::Sarif => {

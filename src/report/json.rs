@@ -14,7 +14,8 @@ use crate::evidence::session::Session;
 use crate::plan::{Plan, outline};
 use crate::query::{self, Shape};
 use crate::rewrite::Fix;
-use crate::rules::Finding;
+use crate::rules::moves::moves;
+use crate::rules::{Finding, Options};
 use crate::syntax::position;
 use crate::syntax::types::Type;
 
@@ -140,6 +141,11 @@ pub fn finding(finding: &Finding, case: &Case) -> Value {
     })
 }
 
+/// The structural rewrites that `tune` would race, whether or not anything shows that they pay.
+pub fn candidates(case: &Case, options: &Options) -> Value {
+    moves(case, &[], options).iter().map(|own| fix(&own.fix, case)).collect()
+}
+
 fn fix(fix: &Fix, case: &Case) -> Value {
     let maintenance = (!fix.statements().is_empty()).then(|| format!("{}{}", fix.statements_script(), case.script));
     let condition = fix.condition.as_ref().map(|condition| {
@@ -149,7 +155,7 @@ fn fix(fix: &Fix, case: &Case) -> Value {
             .map(|coverage| if *coverage == Coverage::Complete { "complete" } else { "sampled" });
         json!({"fact": condition.fact, "probe": condition.probe.sql(), "tested": tested})
     });
-    json!({"title": fix.title, "safety": fix.safety(), "script": fix.script().map(str::to_owned).or(maintenance), "statements": fix.statements(), "condition": condition, "note": fix.note})
+    json!({"title": fix.title, "rewrite": fix.rewrite, "safety": fix.safety(), "script": fix.script().map(str::to_owned).or(maintenance), "statements": fix.statements(), "condition": condition, "note": fix.note})
 }
 
 pub(super) fn proof(proof: &Proof) -> Value {

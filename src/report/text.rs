@@ -14,6 +14,7 @@ use crate::evidence::session::{KeptProof, Session};
 use crate::plan::estimate::{Misestimate, first_misestimates};
 use crate::plan::{Kind, Plan, Vertex, outline};
 use crate::rewrite::Fix;
+use crate::rewrite::TEST_COMMENT;
 use crate::rules::Finding;
 use crate::syntax::position;
 use crate::text::{bytes, compact, counted, grouped, listed, pad, percent, seconds};
@@ -305,7 +306,11 @@ pub fn diff(old: &str, new: &str, context_lines: usize) -> Vec<String> {
     let diff = TextDiff::from_lines(&old, &new);
     let hunk = |operations: &Vec<similar::DiffOp>| {
         let changes = operations.iter().flat_map(|operation| diff.iter_changes(operation));
-        changes.map(|change| format!("{} {}", change.tag(), change.value().trim_end())).collect_vec()
+        // A fact's test is for hivetune to read, and would crowd out the edit.
+        let brief = |line: &str| {
+            line.split_once(TEST_COMMENT).map_or(line.to_owned(), |(indent, _)| format!("{indent}{TEST_COMMENT}…"))
+        };
+        changes.map(|change| format!("{} {}", change.tag(), brief(change.value().trim_end()))).collect_vec()
     };
     let gap = Vec::from_iter((context_lines > 0).then(|| "  …".to_owned()));
     diff.grouped_ops(context_lines).iter().map(hunk).collect_vec().join(gap.as_slice())

@@ -18,7 +18,7 @@ use crate::syntax::token::{Kind, tokens};
 use crate::text::one_line;
 
 const FACT: &str = "-- hivetune: assumes ";
-const TEST: &str = "-- hivetune: test ";
+pub const TEST: &str = "-- hivetune: test ";
 
 /// A fact that a comment of the script states.
 pub struct Assumed {

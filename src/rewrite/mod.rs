@@ -61,7 +61,7 @@ pub mod steps;
 pub mod unused_join;
 pub mod window_to_join;
 
-pub use assumed::Assumed;
+pub use assumed::{Assumed, TEST as TEST_COMMENT};
 pub use gate::{Condition, Fix, Safety};
 use guards::Guard;
 use itertools::Itertools;

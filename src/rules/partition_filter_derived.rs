@@ -10,7 +10,7 @@ pub const RULE: Rule = Rule {
         how far each row's partition lies from its own day.",
     safe: "Conditional: the added predicate is right only while partitions follow that column. A gap of one day, as between a \
         local date and a UTC time, widens the bound. If rows can land in a later partition, as under a load date, no upper bound is added. Where no bound \
-        holds, the fix is withdrawn. The probe tests only today's rows, and not future loads.",
+        holds, the fix is withdrawn. The fact stays in the script as a comment, and `check --probe` tests it again.",
     check,
 };
 

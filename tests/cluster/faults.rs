@@ -2,6 +2,8 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::time::Duration;
 
 use crate::support::client::Client;
@@ -80,4 +82,17 @@ fn what_yarn_does_not_tell_is_named_and_the_list_stands() {
     assert_eq!(top(&hive, &["--web-ui", &guarded, "-n", "me", "-p", "secret"])["queries"][0]["cause"], "healthy");
     let refused = hive.run("top", &["--once", "--web-ui", &guarded]);
     assert!(refused.code == 2 && refused.out.contains("wants a password"), "{refused:?}");
+}
+
+#[test]
+#[ignore = "starts a cluster, and takes root"]
+fn another_local_user_gets_no_answer_from_yarn() {
+    const NOBODY: u32 = 65534;
+    let yarn = cluster().status("YARN").trim_start_matches("http://").trim_end_matches('/').replace(':', "/");
+    let ask = format!(
+        r"exec 3<> /dev/tcp/{yarn} && echo connected && printf 'GET /ws/v1/cluster HTTP/1.0\r\n\r\n' >&3 && cat <&3"
+    );
+    let answer = |shell: &mut Command| String::from_utf8(shell.args(["-c", &ask]).output().unwrap().stdout).unwrap();
+    assert!(answer(&mut Command::new("bash")).contains("200 OK"));
+    assert_eq!(answer(Command::new("bash").uid(NOBODY)), "connected\n");
 }

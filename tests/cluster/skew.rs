@@ -91,7 +91,7 @@ fn the_fix_cuts_the_largest_task_and_every_command_works() {
     let health: Value = hive.run("table", &["--format", "json", "default.visits"]).json();
     assert!(health.to_string().contains("1000000"), "{health:#}");
     let script = "CREATE TEMPORARY TABLE s AS SELECT * FROM customers ORDER BY name; SELECT max(customer) AS m FROM s";
-    let tuned = hive.run("tune", &["--made-up-tables", "0", "-e", script]).out;
+    let tuned = hive.run("tune", &["--allow-temporary", "--made-up-tables", "0", "-e", script]).out;
     assert!(tuned.contains("The whole script: same rows (1)") && !tuned.contains("ORDER BY name"), "{tuned}");
 
     let (too_large, log) =

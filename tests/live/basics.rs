@@ -22,7 +22,13 @@ fn the_sandbox_listens_on_loopback_alone_and_can_be_started_twice() {
     let options = crate::hive::options();
     let again = hive
         .control(&["start", "--no-sample"].into_iter().chain(options.iter().map(String::as_str)).collect::<Vec<_>>());
-    assert_eq!((again.out, hive.status("process")), (hive.control(&["url"]).out, pid));
+    assert_eq!((again.out.trim(), hive.status("process")), (hive.status("url").as_str(), pid));
+    let (bare, password) = hive.url.split_once(";password=").unwrap();
+    let select = |url: &str| support::run(&["sql", "-u", url, "-e", "SELECT 1"]);
+    assert!(
+        !again.out.contains(password) && !hive.web("conf").contains(password) && select(again.out.trim()).code == 0
+    );
+    select(bare).assert_fails_with("refused the login");
     hive.control(&["start", "--auth", "nosasl"]).assert_fails_with("running with other options");
     assert_eq!(
         hive.run("sql", &["-n", "anyone", "--format", "tsv", "-e", "SELECT logged_in_user() AS who"]).out,

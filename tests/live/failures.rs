@@ -116,7 +116,7 @@ fn a_lock_that_is_not_granted_is_told_and_waiting_mends_it() {
 }
 
 #[test]
-fn check_explains_a_run_that_fails_and_tune_rescues_it() {
+fn check_explains_a_run_that_fails_and_tune_offers_a_rescue() {
     let hive = hive();
     let outcome = hive.run("check", &["--analyze", "--format", "json", "-e", &format!("{SORTING}; SELECT 1")]);
     let report: Value = serde_json::from_str(&outcome.out).unwrap();
@@ -128,13 +128,13 @@ fn check_explains_a_run_that_fails_and_tune_rescues_it() {
     );
     assert_eq!(report["failures"][0], *failure);
 
-    let tuned = hive.run("tune", &["--made-up-tables", "0", "-e", SORTING]).out;
+    let tuned = hive.run("tune", &["--made-up-tables", "0", "--format", "json", "-e", SORTING]).json();
+    let offer = &tuned["offers"][0];
     assert!(
-        tuned.contains("The original fails")
-            && tuned.contains("kept: can't be checked: the original fails, so the rows were compared with nothing"),
-        "{tuned}"
+        tuned["script"] == SORTING && offer["why"].as_str().unwrap().contains("compared with nothing"),
+        "{tuned:#}"
     );
-    assert_eq!(hive.sql(&tuned).len(), 100);
+    assert_eq!(hive.sql(offer["script"].as_str().unwrap()).len(), 100);
 }
 
 #[test]

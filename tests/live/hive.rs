@@ -185,7 +185,8 @@ impl Hive {
         let made_up: &[&str] = if flags.contains(&"--made-up-tables") { &[] } else { &["--made-up-tables", "0"] };
         let outcome = self.run("verify", &[&["--format", "json", &old_path, &new_path], flags, made_up].concat());
         let report: Value = serde_json::from_str(&outcome.out).unwrap_or_else(|_| panic!("{outcome:?}"));
-        assert_eq!(report["verdict"], ["same", "different", "unknown"][outcome.code as usize]);
+        let verdicts: [&[&str]; 3] = [&["same"], &["different", "same-today"], &["unknown"]];
+        assert!(verdicts[outcome.code as usize].contains(&report["verdict"].as_str().unwrap()), "{outcome:?}");
         report
     }
 

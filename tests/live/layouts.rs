@@ -33,7 +33,7 @@ fn migrate(hive: &Hive, table: &str, queries: &[&str], target: &str) -> Value {
         .json();
     let layout = &report["layout"];
     assert!(hive.sql(&format!("SHOW TABLES LIKE '{table}_tuned'")).is_empty());
-    assert!(hive.sql(layout["script"].as_str().unwrap())[0].ends_with("\ttrue"));
+    assert!(hive.sql(layout["script"].as_str().unwrap()).last().unwrap().ends_with("\ttrue"));
     for (sql, predicted) in queries.iter().zip(list(&layout["queries"])) {
         let (edited, rows) = (predicted["script"].as_str().unwrap(), hive.rows(sql));
         assert!(rows.len() > 1 && rows == hive.rows(edited), "{edited}");
@@ -95,7 +95,7 @@ fn a_migration_keeps_blank_values_and_reports_odd_dates() {
         let report =
             hive.run("table", &[&["visits", "--queries", query.path().to_str().unwrap()], &flags[..]].concat()).json();
         let script = report["layout"]["script"].as_str().unwrap();
-        assert!(script.contains("Batch 2 of 2"), "{script}");
+        assert!(!script.contains("PARTITION (site)"), "{script}");
         assert_eq!(hive.sql(script), [verdict]);
     }
 }

@@ -22,16 +22,31 @@ fn no_literal_reaches_any_output() {
         GROUP BY concat(name, 'Acme'), map('Acme', 424242)[name]";
     let (case, init) = (dir.path().join("case.json"), dir.path().join("init.sql"));
     fs::write(&init, "SET hive.exec.reducers.max=Acme").unwrap();
+    let (log, tuned) = (dir.path().join("debug.log"), dir.path().join("tuned.sql"));
     let run = |command: &str, script: &str, flags: &[&str]| {
-        let _ = fs::remove_file(&case);
+        let _ = [&case, &log].map(fs::remove_file);
+        let output: &[&str] = if command == "tune" { &["-o", tuned.to_str().unwrap()] } else { &[] };
         let outcome = hive.run(
             command,
-            &[&["--min-bytes", "0", "--save-case", case.to_str().unwrap(), "-e", script], flags].concat(),
+            &[
+                &[
+                    "--min-bytes",
+                    "0",
+                    "--save-case",
+                    case.to_str().unwrap(),
+                    "--debug-log",
+                    log.to_str().unwrap(),
+                    "-e",
+                    script,
+                ],
+                output,
+                flags,
+            ]
+            .concat(),
         );
         assert!(outcome.code < 2 || !script.starts_with(tagged), "{outcome:?}");
-        // The output of tune is the script itself.
-        let printed = if command == "tune" { "" } else { &outcome.out };
-        format!("{printed}{}{}", outcome.err, fs::read_to_string(&case).unwrap_or_default()).to_lowercase()
+        let [case, log] = [&case, &log].map(|path| fs::read_to_string(path).unwrap_or_default());
+        format!("{}{}{case}{log}", outcome.out, outcome.err).to_lowercase()
     };
     for (command, script, flags) in [
         ("check", format!("{tagged} {everywhere}"), &["--probe", "--analyze", "--format", "json"][..]),

@@ -103,15 +103,21 @@ fn the_search_proves_its_winner_or_says_where_the_time_goes() {
 }
 
 #[test]
-fn a_query_that_does_not_finish_is_tuned_on_a_slice() {
+fn what_is_proven_on_a_slice_alone_is_offered_and_not_kept() {
     let hive = hive();
     hive.sql("CREATE TABLE IF NOT EXISTS many_days (id int) PARTITIONED BY (part int) STORED AS ORC; INSERT OVERWRITE TABLE many_days SELECT i, i % 30 FROM n");
     let endless = "-- hivetune: ignore cross-product, late-aggregation
         SELECT count(*) AS n FROM many_days a JOIN many_days b ON b.id < a.id";
-    let tuned = hive.run("tune", &["--budget", "75s", "--made-up-tables", "0", "-e", endless]).out;
+    let tuned =
+        hive.run("tune", &["--budget", "75s", "--made-up-tables", "0", "--format", "json", "-e", endless]).json();
+    let offer = &tuned["offers"][0];
     assert!(
-        tuned.contains("In all: same rows (1), on a slice only: 3 of 30 partitions") && tuned.contains(" OVER ("),
-        "{tuned}"
+        tuned["script"] == endless && offer["script"].as_str().is_some_and(|script| script.contains(" OVER (")),
+        "{tuned:#}"
+    );
+    assert!(
+        offer["proof"]["summary"].as_str().unwrap().contains("same rows (1), on a slice only: 3 of 30 partitions"),
+        "{offer:#}"
     );
 }
 
@@ -120,7 +126,11 @@ fn made_up_tables_show_where_a_rewrite_that_is_right_today_goes_wrong() {
     let hive = hive();
     let found = |old: &str, new: &str| {
         let report = hive.verify(old, new, &["--budget", "0", "--made-up-tables", "24"]);
-        assert_eq!(report["verdict"], "same", "{report:#}");
+        assert_eq!(
+            report["verdict"],
+            if report["counterexample"].is_null() { "same" } else { "same-today" },
+            "{report:#}"
+        );
         report["counterexample"].clone()
     };
     let rows = |found: &serde_json::Value| {
@@ -152,6 +162,6 @@ fn made_up_tables_show_where_a_rewrite_that_is_right_today_goes_wrong() {
         .iter()
         .zip(["SELECT count(k) AS n FROM dim", "SELECT count(*) AS n FROM dim"])
         .for_each(|(path, sql)| std::fs::write(path, sql).unwrap());
-    let strict = hive.run("verify", &["--budget", "0", "--strict", &paths[0], &paths[1]]);
-    assert!(strict.code == 1 && strict.out.contains("today, but not if t.dim has a NULL in k"), "{strict:?}");
+    let today = hive.run("verify", &["--budget", "0", &paths[0], &paths[1]]);
+    assert!(today.code == 1 && today.out.contains("today, but not if t.dim has a NULL in k"), "{today:?}");
 }

@@ -8,6 +8,7 @@ use itertools::Itertools;
 use crate::hive::{Hive, REFUSED_SETTING, hive};
 use crate::support::list;
 
+const OWNED: &str = "SET TBLPROPERTIES ('external.table.purge'='true')";
 const WINDOW: &str = "single-task-window";
 
 #[test]
@@ -73,9 +74,8 @@ fn chance_in_a_macro_view_or_function_is_not_computed_twice() {
 /// Each has a row for its own number, and one with a NULL.
 fn scatter(folder: &Path) {
     fs::create_dir_all(folder).unwrap();
-    (0..=101).for_each(|file| {
-        fs::write(folder.join(format!("rows{file}")), format!("{file},row,undeclared\n{file},-\n")).unwrap()
-    });
+    (0..=101)
+        .for_each(|file| fs::write(folder.join(format!("rows{file}")), format!("{file},row\n{file},-\n")).unwrap());
 }
 
 fn files_in(folder: &Path) -> Vec<(String, Vec<u8>)> {
@@ -99,7 +99,7 @@ fn files_are_replaced_only_for_storage_that_is_known() {
         ("of_spark", format!("{delimited}) TBLPROPERTIES ('spark.sql.sources.provider'='csv')")),
         ("quoted", "ROW FORMAT SERDE 'org.apache.hadoop.hive.serde2.OpenCSVSerde'".to_owned()),
     ] {
-        hive.sql(&format!("CREATE EXTERNAL TABLE {table} (k int, name string) {storage}"));
+        hive.sql(&format!("CREATE EXTERNAL TABLE {table} (k int, name string) {storage}; ALTER TABLE {table} {OWNED}"));
         scatter(&hive.folder(table));
         assert_eq!(merging(&hive, table), "", "{table}");
     }
@@ -116,6 +116,7 @@ fn files_are_replaced_only_for_storage_that_is_known() {
     );
 
     hive.sql("CREATE EXTERNAL TABLE mixed (k int, name string) PARTITIONED BY (p int) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','; ALTER TABLE mixed ADD PARTITION (p=1); ALTER TABLE mixed SET FILEFORMAT ORC");
+    hive.sql(&format!("ALTER TABLE mixed {OWNED}"));
     scatter(&hive.folder("mixed").join("p=1"));
     assert_eq!(merging(&hive, "mixed"), "");
 }

@@ -34,8 +34,12 @@ fn one_key_takes_the_report_from_730_partitions_to_30() {
 fn tune_proves_the_partition_filter_and_the_map_join() {
     let (hive, _quiet) = (hive_with_sample(), quiet());
     let described = hive.sql("SHOW CREATE TABLE dim.customer").join("\n").replace("\\\\", "\\");
-    let report =
-        hive.run("tune", &["--allow-maintenance", "--format", "json", in_project(REPORT).to_str().unwrap()]).json();
+    let report = hive
+        .run(
+            "tune",
+            &["--allow-conditional", "--allow-maintenance", "--format", "json", in_project(REPORT).to_str().unwrap()],
+        )
+        .json();
     // The table is external, so this only takes its statistics away again.
     hive.sql(&format!("DROP TABLE dim.customer; {}", described.split("TBLPROPERTIES").next().unwrap()));
     let query = &report["queries"][0];

@@ -60,10 +60,11 @@ fn every_step_is_planned_against_what_its_inputs_would_hold() {
         each(&|own| format!("DROP TABLE {own};"))
     );
     let new = each(&|own| format!("SELECT * FROM really.{own};")) + "DROP TABLE stale";
-    for flags in [&[][..], &["--allow-temporary", "--budget", "0"]] {
-        let verified = hive.verify(&old, &new, &[flags, &VARIABLES[..]].concat());
-        assert!(verified["verdict"] == "same" && list(&verified["queries"]).len() == 4, "{verified:#}");
-    }
+    let modelled = hive.verify(&old, &new, &VARIABLES);
+    assert!(modelled["reason"].as_str().unwrap().contains("reaches across steps"), "{modelled:#}");
+    let old = old.replace("ADD JAR absent.jar;", "");
+    let replayed = hive.verify(&old, &new, &[&["--scratch-db", "really", "--budget", "0"], &VARIABLES[..]].concat());
+    assert!(replayed["verdict"] == "same" && list(&replayed["queries"]).len() == 4, "{replayed:#}");
     assert_eq!(metastore(&hive), before);
     hive.assert_no_session_left();
 }
@@ -167,7 +168,7 @@ fn the_workbench_measures_the_steps_and_proves_a_fix_across_them() {
         .see("Measured.")
         .see("%");
     terminal.press("\r").see("f fix").press("f").see("WHERE k = 3").press("\r").see("Applied");
-    terminal.press("v").see("can reach later steps").press("\r").see("same rows (1)");
+    terminal.press("v").see("t proves any change").press("t").see("same rows (1)");
     terminal.paste("Error: Error while processing statement: FAILED: Execution Error, return code 2 from a.b.TezTask. Too many counters: 1201 max=1200");
     terminal.see("The job has too many counters").signal("TERM").assert_ends_restored();
 }

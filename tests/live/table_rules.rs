@@ -136,8 +136,8 @@ fn small_files_are_merged_as_each_table_type_allows() {
     let hive = hive();
     let acid = "STORED AS ORC TBLPROPERTIES ('transactional'='true', 'transactional_properties'='insert_only')";
     for (kind, table, storage) in [
-        ("EXTERNAL", "loose", "STORED AS ORC"),
-        ("EXTERNAL", "loose_buckets", "CLUSTERED BY (i) INTO 2 BUCKETS STORED AS ORC"),
+        ("EXTERNAL", "loose", "STORED AS ORC TBLPROPERTIES ('external.table.purge'='true')"),
+        ("", "loose_buckets", "CLUSTERED BY (i) INTO 2 BUCKETS STORED AS ORC"),
         ("", "loose_acid", acid),
         ("", "loose_managed", "STORED AS ORC"),
     ] {

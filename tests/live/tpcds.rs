@@ -21,7 +21,7 @@ fn every_query_binds_to_the_servers_columns_and_every_fix_compiles() {
     let (location, schema) = (format!("LOCATION={}", data.path().display()), format!("{folder}/schema.sql"));
     let created = hive.run("sql", &["--hivevar", "DB=tpcds", "--hivevar", &location, "-f", &schema]);
     assert_eq!(created.code, 0, "{created:?}");
-    let url = format!("{}/tpcds", hive.url.rsplit_once('/').unwrap().0);
+    let url = hive.url.replacen("/t;", "/tpcds;", 1);
     let files = fs::read_dir(&folder).unwrap().map(|file| file.unwrap().path().display().to_string());
     let files = files.filter(|path| path.contains("/query")).sorted().collect_vec();
     assert_eq!(files.len(), 99);

@@ -95,7 +95,7 @@ fn a_reader_gets_everything_and_is_denied_each_kind_of_statement_once() {
         as_reader(&hive, "verify", &["--format", "json", "--budget", "0", "--made-up-tables", "4", &old, &new])
             .0
             .json();
-    assert!(verified["verdict"] == "same" && verified["counterexample"].is_object(), "{verified:#}");
+    assert!(verified["verdict"] == "same-today" && verified["counterexample"].is_object(), "{verified:#}");
     assert!(as_reader(&hive, "table", &["pairs"]).0.out.contains("Not checked, because the server refuses dfs"));
     assert_eq!(as_reader(&hive, "top", &["--once", "--format", "json"]).0.json()["locks"], json!([]));
 

@@ -11,7 +11,7 @@ use crate::support::{self, eventually, list, run};
 #[ignore = "starts ZooKeeper and two Hives"]
 fn servers_are_found_failed_over_and_reconnected() {
     // This also fetches the jars, among which is ZooKeeper.
-    let mut first = sandbox(&[], &[]);
+    let mut first = sandbox(&["--auth", "none"], &[]);
     let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
     std::fs::write(
         dir.path().join("zoo.cfg"),
@@ -35,8 +35,8 @@ fn servers_are_found_failed_over_and_reconnected() {
         format!("hive.zookeeper.quorum=127.0.0.1:{port}"),
         "hive.zookeeper.kerberos.enabled=false".to_owned(),
     ];
-    first.restart(&options(&[], &settings));
-    let second = sandbox(&["--http"], &settings);
+    first.restart(&options(&["--auth", "none"], &settings));
+    let second = sandbox(&["--auth", "none", "--http"], &settings);
     // Over HTTP no socket ends a session whose opening failed.
     let init = dir.path().join("init.sql");
     std::fs::write(&init, "USE nowhere").unwrap();
@@ -76,6 +76,6 @@ fn servers_are_found_failed_over_and_reconnected() {
     assert_eq!(lists().iter().filter(|&&read| read).count(), 1);
     terminal.press("p").see("cannot reach").press("1").see("FROM here");
     drop(second);
-    first.restart(&options(&[], &settings));
+    first.restart(&options(&["--auth", "none"], &settings));
     terminal.press("\x1b[15~").see("Planned again");
 }

@@ -117,6 +117,12 @@ fn ldap_over_tls_on_both_transports() {
     who(&url.replace("127.0.0.1", "localhost"), ALICE, &[]).assert_fails_with("use that name in the URL");
     who(&trusting(&hive.url, "ca.jks").replace("s3cret", "wrong"), ALICE, &[]).assert_fails_with("trustStorePassword");
 
+    let pinned = trusting(&hive.url.replace("127.0.0.1", "localhost"), "server.crt");
+    who(&pinned, ALICE, &[]).assert_fails_with("sslAnyHost=true");
+    assert_is(who(&format!("{pinned};sslAnyHost=true"), ALICE, &[]), "alice");
+    who(&format!("{};sslAnyHost=true", url.replace("127.0.0.1", "localhost")), ALICE, &[])
+        .assert_fails_with("use that name in the URL");
+
     // Hive can't ask for a client certificate itself, so a gateway does.
     let (port, server) = (free_port(), hive.url.split('/').nth(2).unwrap().to_owned());
     let _gateway = Service::start(
@@ -126,6 +132,29 @@ fn ldap_over_tls_on_both_transports() {
         ),
         port,
     );
+    for (name, start, refusal) in [("named", "-1d", None), ("expired", "-9d", Some("has expired"))] {
+        sh(
+            dir,
+            &format!(
+                "keytool -genkeypair -keyalg RSA -dname CN=localhost -startdate {start} -validity 3 -keystore {name}.p12 -storepass s3cret
+                 openssl pkcs12 -in {name}.p12 -passin pass:s3cret -nodes -out {name}.pem"
+            ),
+        );
+        let port = free_port();
+        let gateway = format!(
+            "socat OPENSSL-LISTEN:{port},bind=127.0.0.1,fork,cert={name}.pem,verify=0 OPENSSL:{server},verify=0"
+        );
+        let _gateway = Service::start(dir, &gateway, port);
+        let outcome = who(
+            &trusting(&hive.url.replace(&server, &format!("localhost:{port}")), &format!("{name}.p12")),
+            ALICE,
+            &[],
+        );
+        match refusal {
+            Some(cause) => outcome.assert_fails_with(cause),
+            None => assert_is(outcome, "alice"),
+        }
+    }
     let gated = url.replace(&server, &format!("127.0.0.1:{port}"));
     who(&gated, ALICE, &[]).assert_fails_with("sslKeyStore");
     for store in ["client.jks", "client.p12", "client.pem"] {

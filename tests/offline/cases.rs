@@ -26,17 +26,22 @@ fn is_within(old: &Value, new: &Value) -> bool {
 }
 
 #[test]
-fn a_case_file_of_each_released_format_opens_whole() {
-    let dir = tempfile::tempdir().unwrap();
-    let (old, copy) = (in_project("tests/fixtures/released/format-1.case.json"), dir.path().join("copy.json"));
-    let report =
-        run(&["check", "--format", "json", "--plan", old.to_str().unwrap(), "--save-case", copy.to_str().unwrap()])
-            .json();
-    assert!(["revisions", "proofs", "notes"].iter().all(|part| !list(&report[part]).is_empty()));
-    let [old, new] =
-        [&old, &copy].map(|path| serde_json::from_str::<Value>(&fs::read_to_string(path).unwrap()).unwrap());
-    assert!(is_within(&old, &new));
-    assert_eq!(fs::metadata(copy).unwrap().permissions().mode() & 0o777, 0o600);
+fn a_case_file_of_each_release_opens_whole() {
+    for (name, parts) in
+        [("format-1", &["revisions", "proofs", "notes"][..]), ("9e1d3e4", &["revisions", "proofs", "pipelines"])]
+    {
+        let dir = tempfile::tempdir().unwrap();
+        let (old, copy) =
+            (in_project(&format!("tests/fixtures/released/{name}.case.json")), dir.path().join("copy.json"));
+        let report =
+            run(&["check", "--format", "json", "--plan", old.to_str().unwrap(), "--save-case", copy.to_str().unwrap()])
+                .json();
+        assert!(parts.iter().all(|part| !list(&report[part]).is_empty()), "{name}");
+        let [old, new] =
+            [&old, &copy].map(|path| serde_json::from_str::<Value>(&fs::read_to_string(path).unwrap()).unwrap());
+        assert!(is_within(&old, &new), "{name}");
+        assert_eq!(fs::metadata(copy).unwrap().permissions().mode() & 0o777, 0o600);
+    }
 }
 
 #[test]

@@ -28,9 +28,13 @@ pub fn in_project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
 }
 
-/// Free of the developer's own server and configuration.
 pub fn command(arguments: &[&str]) -> Command {
-    let mut command = Command::new(PROGRAM);
+    command_of(PROGRAM, arguments)
+}
+
+/// Free of the developer's own server and configuration.
+pub fn command_of(program: &str, arguments: &[&str]) -> Command {
+    let mut command = Command::new(program);
     command
         .args(arguments)
         .env_remove("HIVETUNE_URL")

@@ -51,7 +51,7 @@ impl Sandbox {
             .envs(self.environment.clone());
         let started = super::finish(&mut command, b"");
         assert_eq!(started.code, 0, "Hive did not start: {}", started.err);
-        self.url = started.out.trim().to_owned();
+        self.url = self.control(&["url"]).out.trim().to_owned();
     }
 
     pub fn control(&self, arguments: &[&str]) -> Outcome {
@@ -70,7 +70,8 @@ impl Sandbox {
     }
 
     pub fn run(&self, command: &str, arguments: &[&str]) -> Outcome {
-        run(&[&[command, "-u", &self.url], arguments].concat())
+        let program = other_program().unwrap_or(PROGRAM.to_owned());
+        super::finish(&mut super::command_of(&program, &[&[command, "-u", &self.url], arguments].concat()), b"")
     }
 
     /// The rows of the last statement, with tabs between cells.
@@ -136,6 +137,11 @@ impl Drop for Sandbox {
 /// Every jar of Hive 4, once a sandbox has fetched them.
 pub fn class_path() -> String {
     dirs::cache_dir().unwrap().join("hivetune/hive-4.0.1/lib/*").display().to_string()
+}
+
+/// Another build, such as a released one, where the tests are to show what it gets wrong.
+pub fn other_program() -> Option<String> {
+    std::env::var("HIVETUNE_TEST_PROGRAM").ok()
 }
 
 /// Another than the default, where the tests are to run against it.

@@ -1,0 +1,224 @@
+//! Each way in which a fix, a proof or a piece of advice has claimed the same rows and given others.
+
+use std::fs;
+
+use crate::hive::{Hive, hive};
+use crate::referee::Referee;
+use crate::support::list;
+
+/// Hive runs the script, and every fix that claims to keep its rows.
+#[track_caller]
+fn assert_no_false_claim(script: &str) {
+    let hive = hive();
+    let mut referee = Referee::new(&hive);
+    let claims = referee.claims(&[script], script.contains("/* probe */")).concat();
+    let wrong = referee.refute(script, &claims).expect("Hive does not run it to one result");
+    assert!(wrong.is_empty(), "{}", wrong[0].1);
+}
+
+/// The two really differ. `verify` sees that with scratch tables, and does not say "same" without them.
+#[track_caller]
+fn assert_told_apart(old: &str, new: &str, leave: &[&str]) {
+    let hive = hive();
+    let mut referee = Referee::new(&hive);
+    assert_ne!(referee.run(old, old), referee.run(old, new));
+    let [old, new] = [old, new].map(|script| format!("USE hostile; {script}"));
+    referee.with_targets(&old, |_| {
+        let verdict = |flags: &[&str]| hive.verify(&old, &new, &[&["--budget", "0"], flags].concat());
+        assert_ne!(verdict(&[])["verdict"], "same");
+        let report = verdict(leave);
+        assert_eq!(report["verdict"], "different", "{report:#}");
+    });
+}
+
+macro_rules! fixes {
+    ($($name:ident: $script:expr,)*) => {$(
+        #[test]
+        fn $name() {
+            assert_no_false_claim($script);
+        }
+    )*};
+}
+
+fixes! {
+    a_partition_bound_in_one_branch_prunes_no_other:
+        "FROM p INSERT INTO out1 SELECT id, v WHERE at >= '2026-01-04 00:00:00' INSERT INTO out2 SELECT count(*), sum(v) /* probe */",
+    a_filter_on_a_partition_column_sees_null_as_it_is_stored:
+        "CREATE TABLE stage (id int) PARTITIONED BY (k string) STORED AS ORC; INSERT INTO stage PARTITION (k) SELECT id, k FROM o;
+         SELECT id FROM stage WHERE k <> 'a'; DROP TABLE stage",
+    a_filter_sees_a_value_that_is_stored_as_null:
+        "CREATE TEMPORARY TABLE stage ROW FORMAT DELIMITED NULL DEFINED AS 'b' AS SELECT id, k FROM o; SELECT id FROM stage WHERE k IS NULL",
+    a_filter_stays_below_the_setting_that_it_depends_on:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, epoch FROM o; SET hive.local.time.zone=Pacific/Auckland;
+         SELECT id FROM stage WHERE from_unixtime(epoch, 'dd') = '02'",
+    a_step_whose_partition_is_exchanged_is_used:
+        "CREATE TABLE stage (b string) PARTITIONED BY (a string) STORED AS ORC; INSERT INTO stage PARTITION (a='x') SELECT k FROM o;
+         ALTER TABLE published EXCHANGE PARTITION (a='x') WITH TABLE stage; DROP TABLE stage",
+    a_step_whose_files_outlast_their_table_is_used:
+        "CREATE EXTERNAL TABLE feed (a string, b string); INSERT INTO feed SELECT id, k FROM o; DROP TABLE feed; SELECT max(id) AS m FROM t",
+    a_step_that_can_fail_on_purpose_stays:
+        "CREATE TEMPORARY TABLE guard AS SELECT assert_true(max(id) > 99) IS NULL AS passed FROM o; INSERT INTO out1 SELECT id, k FROM t",
+    a_shared_union_keeps_its_distinct_for_the_branch_that_counts:
+        "FROM (SELECT c FROM o UNION SELECT v FROM t) z INSERT INTO out1 SELECT min(c), max(c) INSERT INTO out2 SELECT count(*), sum(c)",
+    a_shared_join_stays_for_the_branch_that_counts:
+        "FROM (SELECT t.c FROM t LEFT JOIN o ON o.c = t.c) z INSERT INTO out1 SELECT DISTINCT c, 1 INSERT INTO out2 SELECT count(*), 1",
+    one_branchs_filter_stays_out_of_the_shared_from:
+        "FROM (SELECT id, sum(v) OVER (ORDER BY id) AS total FROM o) z INSERT INTO out1 SELECT id, total WHERE id <= 4 INSERT INTO out2 SELECT id, total",
+    a_step_with_a_lateral_view_is_not_inlined_under_a_filter:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, k, tag FROM o LATERAL VIEW explode(tags) l AS tag; SELECT id FROM stage WHERE tag > k",
+    json_tuple_takes_no_filter_away:
+        "WITH both_sides AS (SELECT o.id, o.j, t.k AS w FROM o JOIN t ON t.id = o.id), parsed AS (SELECT id, w, get_json_object(j, '$.a') AS p,
+         get_json_object(j, '$.b') AS q, get_json_object(j, '$.n') AS s FROM both_sides) SELECT id, p, q, s FROM parsed WHERE p = w",
+    a_first_row_over_a_lateral_view_keeps_its_filter:
+        "SELECT id, tag FROM (SELECT id, k, tag, row_number() OVER (PARTITION BY k, tag ORDER BY id DESC) AS n FROM o LATERAL VIEW explode(tags) l AS tag) s
+         WHERE n = 1 AND tag > k",
+    an_average_of_text_is_no_sum_over_a_count:
+        "SELECT DISTINCT c, k, avg(txt) OVER (PARTITION BY c) AS mean FROM o",
+    a_deviation_stays_a_window:
+        "SELECT DISTINCT c, var_pop(big) OVER (PARTITION BY c) AS spread FROM o",
+    the_optimizer_is_not_switched_on_over_a_deviation:
+        "SET hive.cbo.enable=false; SELECT u.region, stddev_samp(o.big) AS spread FROM o JOIN u ON u.id = o.c GROUP BY u.region",
+    an_average_of_wide_decimals_keeps_its_digits:
+        "SELECT DISTINCT flag, k, avg(wide) OVER (PARTITION BY k) AS mean FROM o",
+    a_bound_on_floats_stays_above_the_window:
+        "SELECT id, place FROM (SELECT id, x, dense_rank() OVER (ORDER BY x DESC NULLS LAST) AS place FROM o) s WHERE x > 2",
+    a_sorted_step_that_is_read_by_a_limit_stays:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, c FROM o ORDER BY id DESC; SELECT id, c FROM stage LIMIT 2",
+    a_sort_stays_for_the_reader_of_its_reader:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, c FROM o ORDER BY id DESC;
+         CREATE TEMPORARY TABLE next STORED AS ORC AS SELECT id + 1 AS w, c FROM stage; SELECT c, collect_list(w) AS ws FROM next GROUP BY c",
+    an_earlier_table_is_not_read_where_a_cte_has_its_name:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT c, max(v) AS top FROM o GROUP BY c; WITH stage AS (SELECT c, min(v) AS top FROM t GROUP BY c)
+         SELECT z.c, z.top, w.top AS low FROM (SELECT c, max(v) AS top FROM o GROUP BY c) z JOIN stage w ON w.c = z.c",
+    a_table_that_may_be_left_over_stands_for_no_query:
+        "CREATE TABLE IF NOT EXISTS earlier STORED AS ORC AS SELECT c AS a, count(*) AS b FROM o GROUP BY c;
+         SELECT z.a, z.b - w.b AS growth FROM (SELECT c AS a, count(*) AS b FROM o GROUP BY c) z JOIN earlier w ON w.a = z.a",
+    a_materialized_cte_keeps_its_line_breaks:
+        "WITH g AS (SELECT max(note) AS top, sum(v) AS n FROM o WHERE id < 3) SELECT top, n FROM g WHERE n > 0 UNION ALL SELECT top, -n FROM g WHERE top > 'a'",
+    a_column_that_breaks_the_lines_of_a_text_table_stays:
+        "CREATE TEMPORARY TABLE stage AS SELECT id, note FROM o; SELECT count(*) AS n, count(id) AS ids FROM stage",
+    a_correlated_total_without_a_match_is_what_hive_makes_of_it:
+        "SELECT u.id, (SELECT nvl(max(t.v), 5) FROM t WHERE t.c = u.id) AS top, (SELECT count(*) + 2 FROM t WHERE t.c = u.id) AS n FROM u",
+}
+
+const TEMPORARY: &[&str] = &["--allow-temporary"];
+const DAYS: &str = "SELECT id, from_unixtime(epoch, 'yyyy-MM-dd') AS day FROM o";
+
+#[test]
+fn a_proof_runs_a_multi_insert_as_one_statement() {
+    let old = "FROM p INSERT INTO out1 SELECT id, v WHERE at >= '2026-01-04 00:00:00' INSERT INTO out2 SELECT count(*), sum(v)";
+    assert_told_apart(old, &old.replace("WHERE", "WHERE dt >= '2026-01-04' AND"), TEMPORARY);
+}
+
+#[test]
+fn a_proof_sees_the_filter_that_inlining_loses() {
+    let (step, reader) =
+        ("SELECT id, k, tag FROM o LATERAL VIEW explode(tags) l AS tag", "SELECT id FROM stage WHERE tag > k");
+    assert_told_apart(
+        &format!("CREATE TEMPORARY TABLE stage STORED AS ORC AS {step}; {reader}"),
+        &format!("WITH stage AS ({step}) {reader}"),
+        TEMPORARY,
+    );
+}
+
+#[test]
+fn a_proof_runs_under_set_time_zone() {
+    assert_told_apart(&format!("SET TIME ZONE UTC; {DAYS}"), &format!("SET TIME ZONE Pacific/Auckland; {DAYS}"), &[]);
+}
+
+#[test]
+fn a_proof_runs_each_step_under_its_own_settings() {
+    let zone = "SET hive.local.time.zone=Pacific/Auckland";
+    let old = format!("CREATE TEMPORARY TABLE stage STORED AS ORC AS {DAYS}; {zone}; SELECT id, day FROM stage");
+    assert_told_apart(&old, &format!("{zone}; {DAYS}"), TEMPORARY);
+}
+
+#[test]
+fn a_proof_stores_a_step_in_its_own_format() {
+    let old = "CREATE TEMPORARY TABLE stage STORED AS PARQUET AS SELECT id, note FROM o; SELECT id, note FROM stage";
+    assert_told_apart(old, &old.replace("PARQUET", "TEXTFILE"), TEMPORARY);
+}
+
+#[test]
+fn a_proof_fills_in_a_columns_default() {
+    let old = "INSERT INTO defaulted (a) SELECT id FROM t; SELECT a, b FROM defaulted";
+    assert_told_apart(
+        old,
+        &old.replace("(a) SELECT id", "(a, b) SELECT id, CAST(NULL AS int)"),
+        &["--scratch-db", "default"],
+    );
+}
+
+#[test]
+fn whole_floats_that_differ_are_no_rounding() {
+    let old = "SELECT id, CAST(30000000 + id * 8 AS float) AS large FROM t";
+    assert_told_apart(old, &old.replace("30000000", "30000002"), &[]);
+}
+
+fn layout(hive: &Hive, table: &str, queries: &str, flags: &[&str]) -> serde_json::Value {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&file, queries).unwrap();
+    let arguments =
+        [table, "--queries", file.path().to_str().unwrap(), "--target-partition-bytes", "0", "--format", "json"];
+    hive.run("table", &[&arguments, flags].concat()).json()["layout"].take()
+}
+
+#[test]
+fn a_migration_keeps_null_and_the_empty_string() {
+    let hive = hive();
+    hive.sql("CREATE TABLE shops STORED AS ORC AS SELECT i AS id, elt(i % 4, 'north', 'south', '') AS area FROM n WHERE i < 200");
+    let queries = ["area = 'north'", "area = 'south'", "area IS NULL", "area = ''"]
+        .map(|test| format!("SELECT count(*) AS n FROM shops WHERE {test};"));
+    let layout = layout(&hive, "shops", &queries.concat(), &[]);
+    assert_eq!(hive.sql(layout["script"].as_str().unwrap()), ["200\t200\ttrue"]);
+    assert!(queries.iter().all(|query| hive.sql(&query.replace("shops", "shops_tuned")) == ["50"]));
+}
+
+#[test]
+fn a_daily_load_can_be_repeated_and_the_checks_can_fail() {
+    let hive = hive();
+    hive.sql(
+        "CREATE TABLE sold (id int, area string) PARTITIONED BY (loaded string) STORED AS ORC;
+         INSERT INTO sold SELECT i, concat('a', i % 3), concat('d', i % 2) FROM n WHERE i < 60",
+    );
+    let layout = layout(&hive, "sold", "SELECT count(*) FROM sold WHERE area = 'a1'", &[]);
+    let [script, load] = ["script", "daily_load"].map(|name| layout[name].as_str().unwrap());
+    assert!(
+        script.contains("PARTITIONED BY (area string)") && hive.sql(script).last().unwrap() == "60\t60\ttrue",
+        "{script}"
+    );
+    hive.sql("INSERT INTO sold VALUES (100, 'a1', 'd2'), (101, 'a9', 'd2'), (102, '', 'd3')");
+    (0..2).for_each(|_| _ = hive.sql(&format!("SET hivevar:load=d2; {load}")));
+    assert_eq!(
+        hive.rows("SELECT id, area, loaded FROM sold_tuned"),
+        hive.rows("SELECT * FROM sold WHERE loaded < 'd3'")
+    );
+    hive.run("sql", &["-d", "load=d3", "-e", load]).assert_fails_with("ASSERT_TRUE");
+
+    hive.sql("INSERT INTO sold_tuned VALUES (102, 'd3', 'other')");
+    assert_eq!(hive.sql(&script[script.find("SELECT o.n").unwrap()..]), ["63\t63\tfalse"]);
+}
+
+#[test]
+fn no_copy_of_a_text_table_drops_what_it_does_not_declare() {
+    let hive = hive();
+    for (table, owner, line) in [
+        ("foreign_lines", "", "1,2.50,2026-01-01 10:00:00,more"),
+        ("more_fields", "true", "1,2.50,2026-01-01 10:00:00,more"),
+        ("more_digits", "true", "1,2.505,2026-01-01 10:00:00"),
+        ("unread_times", "true", "1,2.50,yesterday"),
+    ] {
+        hive.sql(&format!(
+            "CREATE EXTERNAL TABLE {table} (k int, price decimal(5,2), at timestamp) ROW FORMAT DELIMITED FIELDS TERMINATED BY ','
+             TBLPROPERTIES ('external.table.purge'='{owner}')"
+        ));
+        let folder = hive.folder(table);
+        (0..=101).for_each(|file| fs::write(folder.join(format!("rows{file}")), format!("{line}\n")).unwrap());
+        let checked = hive.check(&format!("SELECT sum(k) FROM {table}"), &[]);
+        assert_eq!(list(&checked.finding("small-files")["fixes"][0]["statements"]).is_empty(), owner.is_empty());
+        let statements = checked.statements(if owner.is_empty() { "row-format" } else { "small-files" });
+        let statements = statements.replace(&format!("SET {}=true;", crate::hive::REFUSED_SETTING), "");
+        hive.run("sql", &["-e", &statements]).assert_fails_with("ASSERT_TRUE");
+        assert!(hive.folder(table) == folder && fs::read_dir(folder).unwrap().count() == 102);
+    }
+}
