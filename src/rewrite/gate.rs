@@ -60,18 +60,21 @@ impl Subject<'_> {
     /// Turns a candidate into a fix. Where a guard fails, its result meets a hazard, or an edit would cut a variable's value,
     /// that is only advice.
     pub fn offer(&self, candidate: Candidate) -> Fix {
-        let Candidate { id, title, edits, mut assumes, mut note, manual, is_across_steps, .. } = candidate;
+        let Candidate { id, title, edits, mut assumes, mut note, manual, is_across_steps, only_prunes, .. } = candidate;
         let mut script = match edits {
             Edits::OfStatement(edits) => self.edited(edits),
             Edits::OfScript(edits) => edit::apply(self.text, &edits),
             Edits::None => None,
         };
-        let (safety, mut facts) = (safety_of(&assumes), Vec::new());
         if let Some(script) = &script {
-            assumes
-                .extend((safety < Safety::ChangesRows).then(|| self.meets_no_hazard(script, is_across_steps).into()));
+            // An edit that fails a guard is not offered, and so needs no further probe.
+            let stands = |own: &Assumption| !matches!(own, Assumption::Guard(guard) if !guard.holds);
+            if safety_of(&assumes) < Safety::ChangesRows && assumes.iter().all(stands) {
+                assumes.extend(self.meets_no_hazard(script, is_across_steps, only_prunes));
+            }
             assumes.push(self.keeps_variables(script).into());
         }
+        let (safety, mut facts) = (safety_of(&assumes), Vec::new());
         // No probe can find it true, so only a person can accept it.
         let manual = manual || assumes.iter().any(|own| matches!(own, Assumption::Untested));
         for assumption in assumes {

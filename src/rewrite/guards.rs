@@ -35,6 +35,10 @@ pub fn deterministic<'s, 'a: 's>(
     Guard { holds: worst == Determinism::Certain, otherwise: "a part of the query may give other rows each time" }
 }
 
+fn is_choice(node: &Scalar) -> bool {
+    node.operator() == Some("case") || matches!(node.function(), Some("if" | "coalesce" | "nvl"))
+}
+
 /// Whether a sum or an average is of a type for which it is the same in one stage or two, and as a window or an aggregate.
 ///
 /// Text that is no number is skipped by `avg` and counted by `count`. A sum of wide decimals overflows to NULL, which a second
@@ -42,7 +46,13 @@ pub fn deterministic<'s, 'a: 's>(
 pub fn has_listed_type(call: &Scalar) -> bool {
     match (call.function(), call.args.first().map(|arg| &arg.data_type)) {
         (Some("sum"), Some(Type::Decimal(digits, _))) => *digits <= MOST_SUMMED_DIGITS,
-        (Some("avg"), Some(Type::Decimal(digits, _))) => *digits <= MOST_AVERAGED_DIGITS,
+        // Hive types an average of a decimal beside a whole number before its optimizer narrows that, and a sum afterwards.
+        (Some("avg"), Some(Type::Decimal(digits, _))) => {
+            *digits <= MOST_AVERAGED_DIGITS
+                && !call.args[0]
+                    .walk()
+                    .any(|node| is_choice(node) && node.args.iter().any(|arg| arg.data_type.is_integer()))
+        }
         (Some("sum" | "avg"), argument) => argument.is_some_and(|own| own.is_integer() || own.is_floating()),
         _ => true,
     }

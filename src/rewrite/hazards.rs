@@ -3,9 +3,11 @@
 
 use itertools::Itertools;
 
-use super::Subject;
+use super::floats::Compared;
 use super::guards::Guard;
+use super::{Assumption, Subject};
 use crate::evidence::settings::{COST_BASED_OPTIMIZER, CTE_THRESHOLD, MOVES_FILTERS, PREDICATE_PUSHDOWN};
+use crate::flow::Flow;
 use crate::query::{FAILING_FUNCTIONS, Op, Scalar};
 use crate::syntax::functions::calls;
 use crate::syntax::script::{Script, Statement};
@@ -22,6 +24,11 @@ const PRUNES_SHARED_SCAN: &str =
     "Hive 4.0 prunes the scan of a multi-insert by one branch's filter, also for a branch that has none";
 const COMPUTES_SPREADS: &str =
     "Hive's optimizer computes a variance in a way that loses digits, and the edit could change that";
+const FRAMES_FLOATS: &str =
+    "Hive 4.0 computes a window that is ordered by floats in two ways that disagree, and the edit could change which";
+/// The keys that start so decide which of Hive's operators compare the values.
+const PICKING_OPERATORS: &str = "hive.auto.convert. hive.cbo. hive.execution.engine hive.fetch.task. hive.groupby. hive.map.aggr hive.optimize.c \
+    hive.optimize.index. hive.optimize.ppd hive.vectorized.";
 const FAILS_ON_PURPOSE: &str = "a check such as assert_true has to stay as it is";
 const FREEZES_A_VARIABLE: &str = "it would put today's value where the script has a variable";
 
@@ -33,6 +40,8 @@ struct Hazards {
     /// How many aggregates compute a spread.
     spreads: usize,
     fails_on_purpose: bool,
+    frames_floats: bool,
+    floats: Vec<Compared>,
 }
 
 impl Subject<'_> {
@@ -53,6 +62,8 @@ impl Subject<'_> {
             prunes_shared_scan: self.prunes_shared_scan(),
             spreads: nodes.filter(is_spread).count(),
             fails_on_purpose: self.fails_on_purpose(),
+            frames_floats: self.has_range_over_floats(),
+            floats: self.compared_floats(),
         }
     }
 
@@ -73,16 +84,22 @@ impl Subject<'_> {
             && own.flat_map(|block| block.conjuncts()).any(prunes)
     }
 
-    /// For an edit that claims to keep the rows.
-    pub(super) fn meets_no_hazard(&self, script: &str, is_across_steps: bool) -> Guard {
+    /// What an edit that claims to keep the rows has to assume. One that only prunes partitions leaves the operators alone.
+    pub(super) fn meets_no_hazard(&self, script: &str, is_across_steps: bool, only_prunes: bool) -> Vec<Assumption> {
         let edited = Script::new(script, &self.case.variables);
-        let met =
-            if is_across_steps { self.hazard_across(script, &edited) } else { self.hazard_within(script, &edited) };
-        Guard { holds: met.is_none(), otherwise: met.unwrap_or_default() }
+        let met = if is_across_steps {
+            self.hazard_across(script, &edited)
+        } else {
+            self.hazard_within(script, &edited, only_prunes)
+        };
+        met.map_or_else(
+            |otherwise| vec![Guard { holds: false, otherwise }.into()],
+            |floats| self.without_odd_floats(floats),
+        )
     }
 
-    fn hazard_within(&self, script: &str, edited: &Script) -> Option<&'static str> {
-        let (old, new) = (self.statement?, edited.queries().nth(self.case.query)?);
+    fn hazard_within(&self, script: &str, edited: &Script, only_prunes: bool) -> Result<Vec<Compared>, &'static str> {
+        let Some((old, new)) = self.statement.zip(edited.queries().nth(self.case.query)) else { return Ok(Vec::new()) };
         let (before, is_rewritten) = (self.hazards(), old.sql.text != new.sql.text);
         let after = is_rewritten.then(|| self.after(script, |after| after.hazards()));
         let after = after.as_ref().unwrap_or(&before);
@@ -94,38 +111,84 @@ impl Subject<'_> {
         // Another form of the query may be one that the optimizer takes, or one that it leaves out.
         let is_optimized = self.case.plan.cbo_skipped().is_none();
         let may_switch_optimizer = changes(COST_BASED_OPTIMIZER.0) || (is_rewritten && !is_optimized);
-        match () {
-            _ if before.fails_on_purpose && is_rewritten => Some(FAILS_ON_PURPOSE),
-            _ if (before.drops_filter || after.drops_filter) && moves_filters && !keeps_filters => Some(DROPS_FILTER),
-            _ if (before.prunes_shared_scan || after.prunes_shared_scan) && moves_filters => Some(PRUNES_SHARED_SCAN),
-            _ if after.spreads != before.spreads || (before.spreads > 0 && may_switch_optimizer) => {
-                Some(COMPUTES_SPREADS)
-            }
-            _ if !names_in(old.span.of(self.text)).is_subset(&names_in(new.span.of(script))) => {
-                Some(FREEZES_A_VARIABLE)
-            }
-            _ => None,
-        }
+        let mut keys =
+            self.script.before(old).chain(edited.before(new)).filter_map(Statement::assignment).map(|(key, _)| key);
+        let picks_operators =
+            |key: &str| changes(key) && PICKING_OPERATORS.split_whitespace().any(|own| key.starts_with(own));
+        let has_other_operators = (is_rewritten && !only_prunes) || keys.any(picks_operators);
+        Err(match () {
+            _ if before.fails_on_purpose && is_rewritten => FAILS_ON_PURPOSE,
+            _ if (before.drops_filter || after.drops_filter) && moves_filters && !keeps_filters => DROPS_FILTER,
+            _ if (before.prunes_shared_scan || after.prunes_shared_scan) && moves_filters => PRUNES_SHARED_SCAN,
+            _ if after.spreads != before.spreads || (before.spreads > 0 && may_switch_optimizer) => COMPUTES_SPREADS,
+            _ if (before.frames_floats || after.frames_floats) && has_other_operators => FRAMES_FLOATS,
+            _ if !names_in(old.span.of(self.text)).is_subset(&names_in(new.span.of(script))) => FREEZES_A_VARIABLE,
+            _ => return Ok(before.floats.iter().filter(|_| has_other_operators).cloned().collect()),
+        })
     }
 
-    fn hazard_across(&self, script: &str, edited: &Script) -> Option<&'static str> {
-        let only_in = |text: &str, own: &Script, other: &Script| {
+    fn hazard_across(&self, script: &str, edited: &Script) -> Result<Vec<Compared>, &'static str> {
+        let only_in = |own: &Script, other: &Script| {
             let kept = other.queries().map(|query| spelled(&query.sql.text)).collect_vec();
-            let changed = own.queries().positions(|query| !kept.contains(&spelled(&query.sql.text)));
-            changed
-                .map(|query| Subject::with(&self.case.unplanned_step(text, query), |own| own.hazards()))
+            own.queries().positions(|query| !kept.contains(&spelled(&query.sql.text))).collect_vec()
+        };
+        let hazards = |text: &str, queries: &[usize]| {
+            queries
+                .iter()
+                .map(|&query| Subject::with(&self.case.unplanned_step(text, query), |own| own.hazards()))
                 .collect_vec()
         };
-        let (before, after) = (only_in(self.text, self.script, edited), only_in(script, edited, self.script));
-        let either = || before.iter().chain(&after);
-        match () {
-            _ if before.iter().any(|own| own.fails_on_purpose) => Some(FAILS_ON_PURPOSE),
-            _ if after.is_empty() => None,
-            _ if either().any(|own| own.drops_filter) => Some(DROPS_FILTER),
-            _ if either().any(|own| own.prunes_shared_scan) => Some(PRUNES_SHARED_SCAN),
-            _ if before.len() != after.len() && either().any(|own| own.spreads > 0) => Some(COMPUTES_SPREADS),
-            _ => None,
+        let changed = only_in(self.script, edited);
+        let (before, after) = (hazards(self.text, &changed), hazards(script, &only_in(edited, self.script)));
+        if before.iter().any(|own| own.fails_on_purpose) {
+            return Err(FAILS_ON_PURPOSE);
         }
+        let flow = self.case.unplanned_step(self.text, 0).flow().unwrap_or_default();
+        let writers = flow.queries().filter(|(_, step)| step.query.is_some_and(|own| changed.contains(&own)));
+        let readers =
+            writers.flat_map(|(statement, _)| flow.dependents(statement)).filter_map(|own| flow.steps[own].query);
+        let readers = hazards(self.text, &readers.unique().collect_vec());
+        let either = || before.iter().chain(&after);
+        Err(match () {
+            // A step that nothing reads has only gone.
+            _ if after.is_empty() && readers.is_empty() => return Ok(Vec::new()),
+            _ if either().any(|own| own.drops_filter) => DROPS_FILTER,
+            _ if either().any(|own| own.prunes_shared_scan) => PRUNES_SHARED_SCAN,
+            _ if before.len() != after.len() && either().any(|own| own.spreads > 0) => COMPUTES_SPREADS,
+            _ if either().chain(&readers).any(|own| own.frames_floats) => FRAMES_FLOATS,
+            _ => return Ok(self.at_their_sources(&flow, before.into_iter().chain(readers).flat_map(|own| own.floats))),
+        })
+    }
+
+    /// No probe can read a table that the script fills, so any float of a stored table that its steps name may be among its values.
+    fn at_their_sources(&self, flow: &Flow, compared: impl Iterator<Item = Compared>) -> Vec<Compared> {
+        let at_source = |own: Compared| {
+            let Some(writer) = flow.steps.iter().rposition(|step| step.writes().contains(&own.table)) else {
+                return vec![own];
+            };
+            let stored = self.case.surroundings.iter().flat_map(|around| around.tables.values());
+            let named = stored
+                .cartesian_product(&flow.steps[..=writer])
+                .filter(|(table, step)| step.body.tables.contains(&table.name));
+            let floats = named.flat_map(|(table, step)| {
+                let text = &step.body.text;
+                let is_named = move |name: &String| text.words.contains(name) || text.sql.contains('*');
+                table
+                    .columns
+                    .iter()
+                    .filter(move |column| column.data_type.is_floating() && is_named(&column.name))
+                    .map(move |column| (table, column))
+            });
+            floats
+                .map(|(table, column)| Compared {
+                    table: table.name.clone(),
+                    filters: Vec::new(),
+                    column: column.name.clone(),
+                    ..own
+                })
+                .collect()
+        };
+        compared.flat_map(at_source).collect()
     }
 
     /// For any edit: no value that a variable has today is newly written out.

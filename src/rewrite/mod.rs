@@ -5,6 +5,7 @@
 //! `docs/architecture.md` walks through adding one.
 
 mod assumed;
+mod floats;
 mod gate;
 pub mod guards;
 mod hazards;
@@ -113,6 +114,8 @@ pub struct Candidate {
     pub is_guess: bool,
     /// It changes what a step leaves for later ones, so only a proof of the whole script can judge it.
     pub is_across_steps: bool,
+    /// It adds tests of partition columns, and nothing else.
+    pub only_prunes: bool,
     /// A rewrite with a page says here what it has found.
     pub reason: Option<Reason>,
 }
@@ -162,6 +165,7 @@ impl Candidate {
             manual: false,
             is_guess: false,
             is_across_steps: false,
+            only_prunes: false,
             reason: None,
         }
     }
@@ -187,6 +191,10 @@ impl Candidate {
 
     pub fn manual(self) -> Candidate {
         Candidate { manual: true, ..self }
+    }
+
+    pub fn only_pruning(self) -> Candidate {
+        Candidate { only_prunes: true, ..self }
     }
 
     pub fn because(self, message: impl Into<String>, detail: impl Into<String>, span: Option<Span>) -> Candidate {

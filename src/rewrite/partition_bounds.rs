@@ -119,6 +119,7 @@ fn derive(subject: &Subject, scan: usize, read: &Read, calendar: &Calendar, rang
         held_on: result.map(|result| result.coverage.clone()),
     };
     let mut candidate = Candidate::new(&REWRITE, title, edits(subject, scan, calendar, ranges, predicates))
+        .only_pruning()
         .assuming(Assumption::Fact(condition));
     if slack.after.is_none() {
         candidate = candidate.note(format!(

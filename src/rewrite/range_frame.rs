@@ -5,7 +5,8 @@
 //! SET hive.vectorized.execution.ptf.enabled=false; SELECT sum(v) OVER (PARTITION BY k ORDER BY id) FROM t   -- after
 //! ```
 //!
-//! The setting chooses between two implementations of the same windows. They differ only where an average of bigints overflows.
+//! The setting chooses between two implementations of the same windows. They differ where an average of bigints overflows,
+//! and on floats, which the gate sees to.
 
 use super::kit::Call;
 use super::{Candidate, Page, Rewrite, Subject, guards, settings};

@@ -161,6 +161,8 @@ fn cast(text: String, from: &Type, to: &Type) -> Option<String> {
     match to {
         Type::Unknown | Type::Void => None,
         _ if from == to => Some(text),
+        // How many digits a union gives a bigint beside a decimal depends on who plans it.
+        Type::Decimal(..) if *from == Type::BigInt => None,
         _ => (!to.is_complex()).then(|| format!("CAST({text} AS {to})")),
     }
 }
@@ -271,6 +273,8 @@ fn as_sets<'a>(branches: &[&Branch<'a>], columns: &[&Column]) -> Option<String> 
 
 fn stacked<'a>(branches: &[&Branch<'a>], columns: &[&Column]) -> Option<String> {
     let merged = Merged::new(branches.iter().map(|branch| branch.rows.clone()).collect())?;
+    // `stack` fails on the structs that ORC gives it.
+    columns.iter().all(|column| !column.data_type.is_complex()).then_some(())?;
     let (block, mut computed) = (branches[0].rows.block, Columns::new(branches[0].rows.block));
     let [totals, branch] =
         [&format!("{}_totals", branches[0].rows.name()), "branch"].map(|wanted| fresh_name(block.text, wanted));

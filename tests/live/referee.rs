@@ -104,6 +104,8 @@ impl PartialEq for Effects {
 pub struct Claim {
     pub rewrite: String,
     pub script: String,
+    /// `check` has had the server compile it. `tune` does that with the others before it races them.
+    pub is_vetted: bool,
 }
 
 pub struct Referee<'h> {
@@ -254,17 +256,26 @@ impl<'h> Referee<'h> {
                     || (fix["safety"] == "conditional" && fix["condition"]["tested"] == "complete")
             });
             let claim = |(fix, rule): (&Value, &Value)| {
-                Some(Claim {
-                    rewrite: fix["rewrite"].as_str().or(rule.as_str())?.to_owned(),
-                    script: fix["script"].as_str()?.to_owned(),
-                })
+                // Some rewrites do their work by a setting, and go by their rule's name.
+                let names = [
+                    fix["rewrite"].as_str(),
+                    rule.as_str().filter(|_| fix["rewrite"] == "setting" || fix["rewrite"].is_null()),
+                ];
+                let named = |name: &str| {
+                    Some(Claim {
+                        rewrite: name.to_owned(),
+                        script: fix["script"].as_str()?.to_owned(),
+                        is_vetted: !rule.is_null(),
+                    })
+                };
+                names.into_iter().flatten().filter_map(named).collect_vec()
             };
-            claims.filter_map(claim).collect_vec()
+            claims.flat_map(claim).collect_vec()
         };
         let of_script = |index: usize| {
             let queries =
                 report["queries"].as_array().into_iter().flatten().filter(|query| query["source"] == path(index));
-            queries.flat_map(of_query).unique_by(|claim| claim.script.clone()).collect()
+            queries.flat_map(of_query).unique_by(|claim| (claim.rewrite.clone(), claim.script.clone())).collect()
         };
         (0..scripts.len()).map(of_script).collect()
     }
@@ -276,8 +287,10 @@ impl<'h> Referee<'h> {
             println!("Hive refuses {script}\n  {:.300}", expected.failure.unwrap_or_default());
             return None;
         }
-        let ran =
-            claims.iter().map(|claim| (claim, self.run(script, &claim.script))).filter(|(_, found)| *found != expected);
+        let is_refused =
+            |found: &Effects| found.failure.as_ref().is_some_and(|message| message.contains("only supported with CBO"));
+        let ran = claims.iter().unique_by(|claim| &claim.script).map(|claim| (claim, self.run(script, &claim.script)));
+        let ran = ran.filter(|(claim, found)| *found != expected && (claim.is_vetted || !is_refused(found)));
         let wrong = ran.map(|(claim, found)| {
             (claim.clone(), format!("{script}\n{expected:?}\n-- {}:\n{}\n{found:?}", claim.rewrite, claim.script))
         });

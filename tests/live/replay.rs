@@ -98,12 +98,8 @@ fn a_dry_run_reads_no_data_and_any_run_has_a_limit() {
         "{sent}"
     );
 
-    let endless = "SELECT count(*) AS n FROM fact a JOIN fact b ON a.id + b.id > 7 JOIN dim ON dim.k < a.id";
-    let stopped = hive.verify(endless, endless, &["--run-limit", "2s"]);
-    assert!(
-        stopped["verdict"] == "unknown" && stopped["reason"].as_str().unwrap().contains("--run-limit"),
-        "{stopped:#}"
-    );
+    let napping = "SELECT count(reflect('java.lang.Thread', 'sleep', 50L + k % 2)) AS n FROM dim";
+    hive.run("check", &["--analyze", "--run-limit", "2s", "-e", napping]).assert_fails_with("--run-limit raises that");
     hive.assert_no_session_left();
 }
 
@@ -152,7 +148,7 @@ fn a_conditional_fix_is_written_once_its_fact_is_accepted_and_is_tested_again() 
         .see("Tested by: SELECT count(*)")
         .see("Will it stay true? [y/N]")
         .press("y\r")
-        .see("In all: same rows (1)");
+        .see("Before, with estimated rows");
     let tuned = fs::read_to_string(dir.path().join("tuned.sql")).unwrap();
     assert!(tuned.contains("-- hivetune: assumes no two") && !tuned.contains("LEFT JOIN"), "{tuned}");
     assert_eq!(hive.run("check", &["--probe", "-e", &tuned]).code, 0);

@@ -97,6 +97,18 @@ fixes! {
         "WITH g AS (SELECT max(note) AS top, sum(v) AS n FROM o WHERE id < 3) SELECT top, n FROM g WHERE n > 0 UNION ALL SELECT top, -n FROM g WHERE top > 'a'",
     a_column_that_breaks_the_lines_of_a_text_table_stays:
         "CREATE TEMPORARY TABLE stage AS SELECT id, note FROM o; SELECT count(*) AS n, count(id) AS ids FROM stage",
+    a_test_of_nan_stays_with_the_operator_that_makes_it:
+        "SELECT id, 1 AS side FROM o WHERE x > 3 UNION ALL SELECT c, 2 FROM o WHERE x > 3 /* probe */",
+    nan_as_a_windows_key_is_no_group:
+        "SELECT x, id FROM (SELECT *, row_number() OVER (PARTITION BY x ORDER BY id) AS n FROM o) s WHERE n = 1",
+    a_range_over_floats_stays_vectorized:
+        "SELECT id, sum(v) OVER (ORDER BY fl) AS total FROM o /* probe */",
+    an_average_beside_a_whole_number_keeps_its_type:
+        "SELECT region, avg(nvl(o.price, 1)) AS mean FROM u JOIN o ON o.c = u.id GROUP BY region",
+    a_union_of_a_bigint_and_a_decimal_keeps_its_type:
+        "SELECT k, min(big) AS b FROM o GROUP BY k UNION ALL SELECT k, max(wide) FROM o GROUP BY k",
+    structs_are_not_stacked:
+        "SELECT id, st FROM o WHERE v > 1 UNION ALL SELECT c, st FROM o WHERE v < 3",
     a_correlated_total_without_a_match_is_what_hive_makes_of_it:
         "SELECT u.id, (SELECT nvl(max(t.v), 5) FROM t WHERE t.c = u.id) AS top, (SELECT count(*) + 2 FROM t WHERE t.c = u.id) AS n FROM u",
 }
