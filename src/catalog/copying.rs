@@ -46,7 +46,11 @@ impl Table {
         if !matches!(self.format(), Format::Text | Format::SequenceFile) {
             return Ok(Vec::new());
         }
-        if self.serde != DELIMITED || self.properties().any(|(name, _)| name == "textinputformat.record.delimiter") {
+        let is_nested = self.columns.iter().any(|own| own.data_type.is_complex());
+        if self.serde != DELIMITED
+            || is_nested
+            || self.properties().any(|(name, _)| name == "textinputformat.record.delimiter")
+        {
             return Err("Its lines may hold values that it does not declare, and a copy would lose those.");
         }
         let storage = partition.map_or(Some(&self.storage), |name| self.partitions.get(name));
@@ -57,18 +61,27 @@ impl Table {
         let separator =
             separator.parse::<i8>().map_or(separator.chars().next().map_or(1, u32::from), |byte| (byte as u8).into());
         let null = quote::string(&self.text_property("serialization.null.format").unwrap_or(r"\N".to_owned()));
-        let is_cut = |(index, column): (usize, &Column)| match column.data_type {
-            Type::Decimal(_, scale) => Some(format!("f[{index}] RLIKE '[.][0-9]{{{scale},}}[1-9]'")),
+        let is_cut = |(index, column): (usize, &Column)| match &column.data_type {
             Type::Varchar(length) | Type::Char(length) => Some(format!("length(f[{index}]) > {length}")),
-            ref whole if whole.is_integer() => Some(format!("f[{index}] RLIKE '[.][0-9]*[1-9]'")),
             Type::Date => Some(format!("length(f[{index}]) > 10")),
+            Type::Timestamp => Some(format!("length(f[{index}]) > 29")),
+            number if number.is_integer() || number.is_floating() || matches!(number, Type::Decimal(..)) => {
+                let read = format!("CAST(CAST(f[{index}] AS {}) AS string)", number.declaration());
+                // No one decimal holds both the largest numbers and the finest.
+                Some(
+                    [0, 18, 37]
+                        .map(|scale| {
+                            format!("CAST(f[{index}] AS decimal(38,{scale})) <> CAST({read} AS decimal(38,{scale}))")
+                        })
+                        .join(" OR "),
+                )
+            }
             _ => None,
         };
         let is_cut = [format!("size(f) > {}", self.columns.len())]
             .into_iter()
             .chain(self.columns.iter().enumerate().filter_map(is_cut));
-        let parsed =
-            self.columns.iter().enumerate().filter(|(_, own)| !own.data_type.is_text() && !own.data_type.is_complex());
+        let parsed = self.columns.iter().enumerate().filter(|(_, own)| !own.data_type.is_text());
         let filled =
             parsed.clone().map(|(index, _)| format!(" + count(if(f[{index}] NOT IN ('', {null}), 1, NULL))")).join("");
         let read = parsed.map(|(_, column)| format!(" + count({})", quote::name(&column.name))).join("");

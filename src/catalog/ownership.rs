@@ -117,7 +117,13 @@ impl Table {
         let buckets = (self.buckets, &self.bucket_columns, &self.sort_columns);
         let properties: Vec<_> = self.declared_properties().collect();
         let defaults: BTreeSet<_> = self.constraints.defaults.iter().collect();
-        format!("{:?}", (&self.columns, &self.partition_columns, classes, buckets, properties, defaults))
+        // Hive enforces none on an external table.
+        let rules = self.constraints.not_null.iter().chain(&self.constraints.checks).filter(|_| !self.is_external());
+        let rules: BTreeSet<_> = rules.collect();
+        format!(
+            "{:?}",
+            (&self.columns, &self.partition_columns, classes, buckets, properties, defaults, rules, self.owns_files())
+        )
     }
 
     /// A folder next to the table's, on the same storage. The time of the last change makes its name one that is free.

@@ -166,14 +166,27 @@ impl Engine {
         if !proof.has_same_rows() {
             return Ok(proof);
         }
-        Ok(match self.why_only_a_model(before, after).await? {
+        Ok(match self.why_only_a_model(before, after, &proof).await? {
             Some(why) => Proof::unchecked(format!("{why}, and {TAKES_SCRATCH_TABLES}")),
             None => Proof { made_up: self.refute(before, after).await?, ..proof },
         })
     }
 
     /// Why the same rows from the SELECTs of two cases don't prove that their scripts do the same.
-    pub(super) async fn why_only_a_model(&mut self, before: &Case, after: &Case) -> Result<Option<String>> {
+    pub(super) async fn why_only_a_model(
+        &mut self,
+        before: &Case,
+        after: &Case,
+        proof: &Proof,
+    ) -> Result<Option<String>> {
+        if proof.rounded
+            && !before.writes().is_empty()
+            && !model::keeps_rounding(&self.hive.follow(&before.script).await?, before.query)
+        {
+            return Ok(Some(
+                "some floats differ in their last digits, which a cast or a later step could enlarge".to_owned(),
+            ));
+        }
         let checks = match model::checks(before, after) {
             Ok(checks) => checks,
             Err(why) => return Ok(Some(why)),

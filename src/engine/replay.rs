@@ -3,15 +3,15 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use itertools::Itertools;
 
 use super::{Engine, Verification, is_fatal};
 use crate::evidence::Case;
 use crate::evidence::proof::{Proof, Verdict};
 use crate::evidence::timing::{LONG_SECONDS, Schedule, Timing};
-use crate::flow::Content;
 use crate::flow::replay::{Left, Replay, Scratch};
+use crate::flow::{Content, overlap};
 use crate::hive::Replayed;
 use crate::proof::outputs::{EarlierRows, kept_differently};
 use crate::proof::remains;
@@ -50,6 +50,7 @@ impl Engine {
         if let Some(obstacle) = cases.iter().find_map(remains::obstacle) {
             return Ok(Verification::of(Proof::unchecked(obstacle)));
         }
+        self.ensure_comparable(&cases).await?;
         let setups = match self.setups(&cases).await? {
             Ok(setups) => setups,
             Err(how) => return Ok(Verification::of(Proof::untimed(Verdict::DifferentRows(how)))),
@@ -133,6 +134,38 @@ impl Engine {
             self.hive.replay((&replay, &scratch), &setup.earlier, &setup.names, &mut self.observer).await;
         leftovers.into_iter().for_each(|warning| (self.listener)(super::Event::Warning(warning)));
         replayed
+    }
+
+    /// Fails where the two could differ in something that scratch tables don't show.
+    async fn ensure_comparable(&mut self, cases: &[Case; 2]) -> Result<()> {
+        let is_temporary = self.target.scratch_database.is_none();
+        remains::ensure_alike_unrun(cases, is_temporary).map_err(|why| anyhow!(why))?;
+        for (side, case) in cases.iter().enumerate() {
+            let (flow, mut stored) = (case.flow().unwrap_or_default(), Vec::new());
+            for name in
+                flow.outside.iter().filter(|name| case.surroundings.iter().any(|own| own.tables.contains_key(*name)))
+            {
+                stored.extend(
+                    Some((Some(name.clone()), self.hive.table(name).await?.storage.location))
+                        .filter(|own| !own.1.is_empty()),
+                );
+            }
+            let is_changed =
+                |own: &&(Option<String>, String)| own.0.as_ref().is_some_and(|name| flow.end.contains_key(name));
+            let named = flow.folders();
+            let mut pairs =
+                named.iter().chain(stored.iter().filter(is_changed)).cartesian_product(named.iter().chain(&stored));
+            if let Some((written, _)) =
+                pairs.find(|(written, other)| written.0 != other.0 && overlap([&written.1, &other.1]))
+            {
+                bail!(
+                    "the {} script writes into {}, which two tables share, and scratch tables would not",
+                    SIDES[side],
+                    written.1
+                );
+            }
+        }
+        Ok(())
     }
 
     /// The inner error is a difference that takes no run to see.

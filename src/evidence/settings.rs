@@ -119,7 +119,7 @@ const KEPT_PREFIXES: [&str; 41] = [
 ];
 
 /// The keys that start so decide how a query is run, and never its rows or whether its write is allowed.
-const STEERING: &str = "hive.auto.convert. hive.cli. hive.convert.join. hive.exec.compress. hive.exec.parallel hive.exec.reducers. \
+const STEERING: &str = "hive.auto.convert. hive.cli. hive.convert.join. hive.exec.compress.intermediate hive.exec.parallel hive.exec.reducers. \
     hive.fetch.task. hive.groupby.skewindata hive.map.aggr hive.mapjoin. hive.merge. hive.optimize.countdistinct \
     hive.optimize.index.filter hive.optimize.reducededuplication hive.optimize.skewjoin hive.optimize.sort.dynamic. \
     hive.query.name hive.stats. hive.tez.auto.reducer. hive.tez.container.size hive.tez.dynamic. hive.tez.java.opts \
@@ -127,22 +127,29 @@ const STEERING: &str = "hive.auto.convert. hive.cli. hive.convert.join. hive.exe
     mapreduce.job. mapreduce.map. mapreduce.reduce. tez.am.resource. tez.grouping. tez.queue.name tez.runtime.";
 /// These can only make a write fail.
 const LIMITING_WRITES: &str = "hive.exec.dynamic.partition hive.exec.max.";
+/// These decide how rows are stored, and a table gives the same ones back.
+const COMPRESSING: &str = "hive.exec.compress.output";
 /// These can change what a SELECT gives, if only through Hive's bugs, and a run of the SELECT shows that.
 const PLANNING: &str = "hive.cbo. hive.compute.query.using.stats hive.default.nulls.last hive.execution.engine hive.mapred.mode \
     hive.optimize. hive.ppd. hive.strict.checks. hive.support.quoted.identifiers hive.vectorized.";
 
-fn starts_like(prefixes: [&str; 2], key: &str) -> bool {
+fn starts_like<const N: usize>(prefixes: [&str; N], key: &str) -> bool {
     prefixes.iter().flat_map(|list| list.split_whitespace()).any(|prefix| key.starts_with(prefix))
 }
 
 /// Whether a SELECT gives the same rows under any value of this setting.
 pub fn leaves_rows_alone(key: &str) -> bool {
-    starts_like([STEERING, LIMITING_WRITES], key)
+    starts_like([STEERING, LIMITING_WRITES, COMPRESSING], key)
 }
 
 /// Whether the same rows are stored in the same way under any value of this setting.
 pub fn leaves_writes_alone(key: &str) -> bool {
     starts_like([STEERING, PLANNING], key)
+}
+
+/// Whether a run into any kind of scratch table shows all that this setting does.
+pub fn shows_in_a_replay(key: &str) -> bool {
+    starts_like([STEERING, PLANNING, LIMITING_WRITES, "hive.local.time.zone"], key)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -141,7 +141,9 @@ impl Timing {
             _ if self.rounds() == 0 => return Vec::new(),
             Schedule::Interleaved => format!("Timed over {runs} of each, in turns."),
             Schedule::Sequential => format!("Timed over {runs} of each, not in turns."),
-            Schedule::FirstRuns => "Timed by one run of each, as more would take too long.".to_owned(),
+            Schedule::FirstRuns => {
+                "Timed by one run of each, as the budget or a long original allowed no more.".to_owned()
+            }
             Schedule::Unwarmed => "Timed without a warm-up, so cold caches may have flattered the change.".to_owned(),
         };
         let spent = self.usage.map(|[before, after]| {

@@ -13,17 +13,19 @@ mod storage;
 #[cfg(test)]
 pub mod tests;
 mod text;
+mod unrun;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use itertools::Itertools;
-pub use rehearsal::Rehearsal;
+pub use rehearsal::{Rehearsal, fed_columns};
 use serde::{Deserialize, Serialize};
 pub use stand_in::{Inlining, Staged};
-pub use storage::format_keeps;
+pub use storage::{ORC_MOVES, format_keeps};
 pub use text::{Piece, Text};
+pub use unrun::overlap;
 
 use crate::catalog::{Catalog, Column, Table, TableType};
 use crate::syntax::ast::Branch;

@@ -22,7 +22,7 @@ pub struct Rehearsal {
 }
 
 /// The columns that an INSERT's SELECT fills, in its order.
-pub(super) fn fed_columns(life: &Life, target: &Target) -> Vec<Column> {
+pub fn fed_columns(life: &Life, target: &Target) -> Vec<Column> {
     let named = |name: &String| life.columns.iter().find(|column| column.name == *name).cloned();
     match target.columns.is_empty() {
         true => life.columns.iter().filter(|own| !target.static_partitions.contains(&own.name)).cloned().collect(),

@@ -82,8 +82,8 @@ struct Renamer<'a> {
     scratch: &'a Scratch,
     replay: Replay,
     temporaries: BTreeSet<String>,
-    /// The script's own tables whose files outlast them.
-    exports: BTreeSet<String>,
+    /// The tables whose files outlast them, each with the LOCATION that the script gives it.
+    exports: BTreeMap<String, String>,
     own_databases: BTreeSet<String>,
 }
 
@@ -98,6 +98,12 @@ impl Replay {
             let replaced = renamer.replay.left.keys().chain(&renamer.temporaries).cloned().collect();
             let action = renamer.action(statement, step).map_err(|why| format!("line {} {why}", step.line))?;
             renamer.replay.steps.extend(action.map(|action| Placed { line: step.line, action, replaced }));
+        }
+        // The session's end drops these, and their files stay.
+        for name in renamer.temporaries.clone().iter().filter(|name| renamer.exports.contains_key(*name)).collect_vec()
+        {
+            let (line, action) = (flow.steps.last().map_or(0, |step| step.line), renamer.drop(name));
+            renamer.replay.steps.extend(action.map(|action| Placed { line, action, replaced: BTreeSet::new() }));
         }
         for (name, &version) in &flow.end {
             if let Content::View { body, .. } = &flow.versions[version].content {
@@ -125,7 +131,8 @@ impl Renamer<'_> {
             }
             _ if statement.class == Class::Metadata || text.sql.starts_with("!set ") => None,
             (Some(Definition::Database(name)), _) => {
-                self.own_databases.insert(name.clone());
+                let exists = self.around.tables.keys().any(|table| table.split('.').next() == Some(name));
+                self.own_databases.extend((!exists).then(|| name.clone()));
                 None
             }
             (Some(Definition::View { .. }), _) if !text.words.contains("materialized") => None,
@@ -177,7 +184,9 @@ impl Renamer<'_> {
         }
         let (scratch, exists) = (self.scratch_name(name), self.around.tables.contains_key(name));
         self.replay.copies.extend(exists.then(|| (name.to_owned(), scratch.clone())));
-        self.exports.extend(self.around.tables.get(name).filter(|own| !own.owns_files()).map(|_| name.to_owned()));
+        self.exports.extend(
+            self.around.tables.get(name).filter(|own| !own.owns_files()).map(|_| (name.to_owned(), String::new())),
+        );
         self.replay
             .left
             .insert(name.to_owned(), if exists { Left::Table(scratch, String::new()) } else { Left::Absent });
@@ -292,13 +301,13 @@ impl Renamer<'_> {
         self.ensure_faithful(creation.is_temporary || !creation.has_constraints, "makes a table with constraints")?;
         // Its query still reads the table that a temporary one is about to hide.
         let reads = self.edited(body, Vec::new())?;
+        let location = creation.location.map(|span| spelled(span.of(&body.text.sql))).unwrap_or_default();
+        self.exports.extend(creation.leaves_files().then(|| (name.clone(), location.clone())));
         if creation.is_temporary {
             self.temporaries.insert(name.clone());
         } else {
-            let location = creation.location.map(|span| spelled(span.of(&body.text.sql))).unwrap_or_default();
             self.replay.left.insert(name.clone(), Left::Table(self.scratch_name(&name), location));
         }
-        self.exports.extend(creation.leaves_files().then(|| name.clone()));
         let mut edits = self.names(body, &[&creation.name].into_iter().chain(&creation.like).collect_vec())?;
         edits.extend(creation.location.map(|span| Edit::replace(span, "")));
         let keyword = significant(&body.text.sql).next().map_or(Span::default(), |create| create.span);
@@ -321,7 +330,10 @@ impl Renamer<'_> {
         let (table, is_temporary) = (self.scratch_name(name), self.temporaries.remove(name));
         let is_there =
             is_temporary || matches!(self.replay.left.insert(name.clone(), Left::Absent), Some(Left::Table(..)));
-        is_there.then(|| Action::Drop { table, leaves: self.exports.take(name) })
+        is_there.then(|| Action::Drop {
+            table,
+            leaves: self.exports.remove(name).map(|location| format!("{name} {location}").trim_end().to_owned()),
+        })
     }
 
     fn rename(&mut self, step: &Step, from: &Vec<String>, to: &Vec<String>) -> Renamed<Action> {
@@ -345,8 +357,8 @@ impl Renamer<'_> {
         }
         let sql = self.renamed(&step.body, &[from, to])?;
         self.temporaries.remove(&old);
-        let is_export = self.exports.remove(&old);
-        self.exports.extend(is_export.then_some(new));
+        let location = self.exports.remove(&old);
+        self.exports.extend(location.map(|location| (new, location)));
         Ok(Action::Write(sql))
     }
 

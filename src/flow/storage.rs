@@ -9,13 +9,14 @@ use crate::syntax::types::Type;
 
 /// No number, date or boolean holds one of these.
 const DELIMITERS: [&str; 5] = ["\u{1}", "\t", ",", "|", ";"];
+/// As text: the ten days that the calendar's reform left out, and the last second before 1970. Parquet moves those days too.
+pub const ORC_MOVES: &str = "^(1582-10-(0[5-9]|1[0-4])|1969-12-31 23:59:59[.])";
 
-/// By the word for STORED AS. Text splits a string at a line break or a delimiter, and reads `\N` as NULL. ORC moves a timestamp
-/// in the last second before 1970, and Parquet converts timestamps between zones and has no empty arrays.
+/// By the word for STORED AS. Text splits a string at a line break or a delimiter, and reads `\N` as NULL. ORC moves
+/// some times (`ORC_MOVES`), and Parquet converts timestamps between zones and has no empty arrays.
 pub fn format_keeps(format: &str, data_type: &Type) -> bool {
-    let is_plain = |own: &Type| {
-        own.is_integer() || own.is_floating() || matches!(own, Type::Boolean | Type::Decimal(..) | Type::Date)
-    };
+    let is_plain =
+        |own: &Type| own.is_integer() || own.is_floating() || matches!(own, Type::Boolean | Type::Decimal(..));
     let is_bytes = |own: &Type| matches!(own, Type::String | Type::Varchar(_) | Type::Binary);
     match format {
         "orc" => !data_type.holds(&|own| {
@@ -24,7 +25,7 @@ pub fn format_keeps(format: &str, data_type: &Type) -> bool {
                 || matches!(own, Type::Char(_) | Type::Array(_) | Type::Map(..) | Type::Struct(_)))
         }),
         "parquet" => is_plain(data_type) || is_bytes(data_type),
-        "textfile" => is_plain(data_type) || *data_type == Type::Timestamp,
+        "textfile" => is_plain(data_type) || matches!(data_type, Type::Timestamp | Type::Date),
         _ => false,
     }
 }

@@ -176,7 +176,14 @@ impl Player<'_> {
             Action::Drop { table, leaves } => {
                 if let Some(name) = leaves {
                     let files = self.table(table, observer).await?;
-                    self.remains.tables.insert(format!("the files of {name}"), files);
+                    // A later table of this name may add to these files, or replace only some.
+                    let earlier = self
+                        .remains
+                        .tables
+                        .keys()
+                        .filter(|own| own.starts_with(&format!("the files of {name}")))
+                        .count();
+                    self.remains.tables.insert(format!("the files of {name}{}", ", again".repeat(earlier)), files);
                 }
                 self.hive.drop_scratch(table).await?;
             }
@@ -196,7 +203,9 @@ impl Player<'_> {
         if table.is_partitioned() {
             partitions = self.hive.link.rows(&format!("SHOW PARTITIONS {quoted}")).await?.concat();
         }
-        let (definition, partitions) = (table.definition(), partitions.into_iter().flatten().collect());
+        let retention = table.storage.parameters.get("partition.retention.period");
+        let (definition, partitions) =
+            (format!("{} {retention:?}", table.definition()), partitions.into_iter().flatten().collect());
         Ok(Product { definition, partitions, rows, case: None })
     }
 

@@ -14,7 +14,9 @@ use serde_json::Value;
 use super::{Collector, Observer, is_fatal};
 use crate::catalog::{Table, partition};
 use crate::evidence::Read;
+use crate::flow::Text;
 use crate::flow::replay::{NEEDS_DATABASE, Scratch};
+use crate::syntax::definition::Definition;
 use crate::syntax::quote;
 use crate::text::{self, pattern, unqualified};
 
@@ -96,7 +98,13 @@ impl Collector {
         });
         let (ours, others): (Vec<_>, Vec<_>) =
             outputs.iter().partition(|own| unqualified(own).starts_with(&scratch.prefix));
-        ensure!(!ours.is_empty(), UNCLEAR);
+        // To clear a partition that is not there, Hive only reads the table.
+        let is_idle =
+            plan["OUTPUTS"].is_array() && inputs.iter().all(|own| unqualified(own).starts_with(&scratch.prefix));
+        ensure!(
+            !ours.is_empty() || (is_idle && matches!(Text::of(sql).definition, Some(Definition::Clear(..)))),
+            UNCLEAR
+        );
         let ctes = if others.is_empty() { Default::default() } else { self.ctes_of(sql).await };
         let foreign = others.into_iter().find(|own| unqualified(own) != OF_MERGE && !ctes.contains(unqualified(own)));
         foreign.map_or(Ok(inputs), |table| anyhow::bail!("the server's plan would write {table}, so it is not run"))
@@ -125,7 +133,8 @@ impl Collector {
         let property = |(key, value): (&String, &String)| {
             format!("{}={}", quote::string(key), quote::string(&quote::unquote(&format!("\"{value}\""))))
         };
-        let properties = table.declared_properties().map(property).join(", ");
+        let purges = table.is_external().then(|| format!("'external.table.purge'='{}'", table.owns_files()));
+        let properties = table.declared_properties().map(property).chain(purges).join(", ");
         let properties = if properties.is_empty() { properties } else { format!(" TBLPROPERTIES ({properties})") };
         let mut statements = vec![format!("CREATE {kind}TABLE {name} LIKE {}{properties}", quote::table(&table.name))];
         if !is_temporary && !table.is_external() {
@@ -175,6 +184,12 @@ impl Collector {
         }
         let needs = format!("the script needs the rows that {} has now", table.name);
         table.rewrite_obstacle().map_or(Ok(()), |why| Err(anyhow::anyhow!("{needs}, which can't be copied. {why}")))?;
+        // ALTER TABLE leaves the old partitions as they were, and the oldest is among those described.
+        let is_alike = table.partitions.iter().all(|(name, own)| own.follows_table || !wanted.contains(name));
+        ensure!(
+            is_alike,
+            "{needs}, and some of its partitions are defined otherwise than the table, which no copy would be"
+        );
         let bytes = Read { table, partitions: wanted }.bytes();
         let size = bytes.map_or("of unknown size".to_owned(), text::bytes);
         ensure!(

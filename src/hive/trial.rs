@@ -117,7 +117,8 @@ impl Collector {
             None => self.link.text(Statement::new("SELECT unix_timestamp(current_timestamp)")).await?.parse()?,
         };
         let local = format!("SELECT from_unixtime({}L)", self.clock.get_or_init(|| seconds));
-        Ok(repeatable::pinned(sql, &self.link.text(Statement::new(local)).await?))
+        // A real moment has a fraction of a second, which only one of two versions may cut off.
+        Ok(repeatable::pinned(sql, &format!("{}.123456789", self.link.text(Statement::new(local)).await?)))
     }
 
     /// Runs a SELECT of ours that reads only rows written into it, under a case's settings.

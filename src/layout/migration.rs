@@ -162,8 +162,8 @@ impl Migration<'_> {
         let (remark, counted, shown, none) = match cut_from_text.and_then(|part| part.time.as_ref()) {
             None => Default::default(),
             Some(time) => (
-                "-- The edited queries would miss odd dates: those spelled like 2026-9-5.\n",
-                format!(", count(if(NOT {}, 1, NULL)) AS odd", calendar::sorts_as_date(time)),
+                "-- The edited queries would miss odd dates: those spelled like 2026-9-5, and text that is no date.\n",
+                format!(", count(if(coalesce({}, {time} IS NULL), NULL, 1)) AS odd", calendar::sorts_as_date(time)),
                 "o.odd AS odd_dates, ",
                 " AND o.odd = 0",
             ),
@@ -239,7 +239,7 @@ impl Migration<'_> {
         };
         let columns = self
             .data_columns()
-            .filter(|column| !column.data_type.is_complex())
+            .filter(|column| !column.data_type.is_complex() && !column.data_type.declaration().contains("time zone"))
             .map(|column| quote::name(&column.name))
             .join(", ");
         format!(

@@ -6,12 +6,14 @@ use itertools::Itertools;
 use super::choice::Part;
 use crate::catalog::{Table, calendar};
 use crate::evidence::Case;
+use crate::evidence::settings::{leaves_rows_alone, leaves_writes_alone};
 use crate::query::reshape::{has_alias, spell_out_stars};
 use crate::query::{Filter, Op, Scalar};
 use crate::rewrite;
 use crate::rewrite::time_range::Day;
 use crate::syntax::edit::Edit;
 use crate::syntax::quote;
+use crate::syntax::script::Statement;
 use crate::syntax::token::significant;
 
 /// A filtered column.
@@ -72,6 +74,22 @@ impl<'a> Demand<'a> {
 
     pub fn edited(&self, table: &Table, new_name: &str, parts: &[Part]) -> Option<String> {
         rewrite::Subject::with(self.case, |bound| {
+            let statement = bound.statement?;
+            // A derived column is computed under the server's settings, such as its time zone, and its name may be taken.
+            let is_own_way = |own: &Statement| {
+                let is_setting =
+                    own.shapes_session() && significant(&own.sql.text).next().is_some_and(|word| word.is("set"));
+                is_setting
+                    && !own.assignment().is_some_and(|(key, _)| leaves_rows_alone(key) || leaves_writes_alone(key))
+            };
+            let is_named =
+                |part: &Part| significant(&statement.sql.text).any(|word| quote::bare(word.text) == part.name);
+            if parts
+                .iter()
+                .any(|part| part.grain.is_some() && (is_named(part) || bound.script.before(statement).any(is_own_way)))
+            {
+                return None;
+            }
             let (query, mut edits) = (bound.query, Vec::new());
             for scan in own_scans(bound, table).unique_by(|&scan| query.site_of(&query.scans[scan])) {
                 let (site, source) = (query.site_of(&query.scans[scan])?, query.scans[scan].source);

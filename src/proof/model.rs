@@ -12,7 +12,7 @@ use super::scripts::settings_changed;
 use crate::catalog::Column;
 use crate::evidence::Case;
 use crate::evidence::settings::{leaves_rows_alone, leaves_writes_alone};
-use crate::flow::{Content, Flow, Text, format_keeps};
+use crate::flow::{Content, Flow, Text, fed_columns, format_keeps};
 use crate::query::{Query, Texts};
 use crate::syntax::classify::Class;
 use crate::syntax::quote;
@@ -54,6 +54,23 @@ pub fn checks(before: &Case, after: &Case) -> Result<Vec<TextCheck>, String> {
     Ok([of_inputs(before)?, of_inputs(after)?].concat().into_iter().unique().collect())
 }
 
+/// Whether floats that differ in their last digits stay that close once a statement has stored them. `script` has been followed.
+pub fn keeps_rounding(script: &Case, query: usize) -> bool {
+    let flow = script.flow().unwrap_or_default();
+    let Some((statement, step)) = flow.queries().nth(query) else { return false };
+    let is_kept = |(branch, (version, selected)): (usize, &(Option<usize>, Vec<Column>))| {
+        let Some((version, target)) = version.zip(step.branch(branch).and_then(|own| own.target.as_ref())) else {
+            return true;
+        };
+        let fed = fed_columns(flow.life_of(version), target);
+        let may_be_float = |own: &Type| own.holds(&|own| own.is_floating() || *own == Type::Unknown);
+        let stays_float =
+            |(selected, fed): (&Column, &Column)| !may_be_float(&selected.data_type) || may_be_float(&fed.data_type);
+        !selected.is_empty() && selected.len() == fed.len() && selected.iter().zip(&fed).all(stays_float)
+    };
+    flow.dependents(statement).is_empty() && step.branches.iter().enumerate().all(is_kept)
+}
+
 /// Whether only a proof of the whole scripts can tell two cases apart.
 pub fn takes_whole_scripts(before: &Case, after: &Case) -> bool {
     let rest = |case: &Case| {
@@ -81,6 +98,9 @@ fn of_inputs(case: &Case) -> Result<Vec<TextCheck>, String> {
     let texts = Texts::new(&reader.sql.text, &case.tables);
     if case.holds_steps() && !Query::new(&texts, &case.environment()).filters_across_lateral_views().is_empty() {
         return Err("Hive would drop a filter if the earlier steps were written into the query".to_owned());
+    }
+    if case.parsed_script().before(&reader).any(Statement::is_explained_write) {
+        return Err("an earlier write is only explained".to_owned());
     }
     let (mut checks, mut seen, mut pending) = (Vec::new(), BTreeSet::new(), vec![reader.index]);
     while let Some(statement) = pending.pop() {
@@ -121,11 +141,11 @@ fn strings_as_text(case: &Case, flow: &Flow, version: usize, branch: usize, read
         && target.static_partitions.len() == life.partitions
         && between.all(|own| own.assignment().is_some_and(|(key, _)| leaves_rows_alone(key)))
         && !((written.query.order_by.is_some() || written.query.arranged) && repeatable::doubt(case).is_some());
-    // Both versions see the same timestamps, so the one second that ORC moves tells nothing about them.
+    // Both versions see the same times, so the few that ORC moves tell nothing about them.
     let is_kept = |own: &&Column| {
         life.is_partitioned_by(own)
             || format_keeps(format, &own.data_type)
-            || (format == "orc" && own.data_type == Type::Timestamp)
+            || (format == "orc" && matches!(own.data_type, Type::Timestamp | Type::Date))
     };
     let string = |own: &Column| {
         (format == "textfile" && matches!(own.data_type, Type::String | Type::Varchar(_)))

@@ -32,7 +32,19 @@ pub fn kept_differently(flows: [&Flow; 2]) -> BTreeSet<String> {
                 _ => Err(None),
             }
         };
-        versions.map(change).collect_vec()
+        // Which partitions these overwrite follows from their rows, and a later write can hide that.
+        let is_dynamic = |&version: &usize| {
+            let Content::Written { branch, .. } = flow.versions[version].content else { return false };
+            let target =
+                flow.steps[flow.versions[version].statement].branch(branch).and_then(|own| own.target.as_ref());
+            target.is_some_and(|own| own.overwrites && own.static_partitions.len() < flow.life_of(version).partitions)
+        };
+        let writes =
+            versions.clone().filter(|&own| matches!(flow.versions[own].content, Content::Written { .. })).collect_vec();
+        versions
+            .map(change)
+            .chain((writes.len() > 1 && writes.iter().any(is_dynamic)).then_some(Err(None)))
+            .collect_vec()
     };
     let names = flows.iter().flat_map(|flow| flow.end.keys()).unique();
     let differing = names.map(|name| flows.map(|flow| manner(flow, name))).filter(|[old, new]| {

@@ -10,6 +10,9 @@ use super::outputs::outputs;
 use super::repeatable::{self, Doubt};
 use crate::evidence::Case;
 use crate::evidence::proof::{Proof, Verdict};
+use crate::evidence::settings::shows_in_a_replay;
+use crate::syntax::script::Statement;
+use crate::syntax::token::{significant, squeeze};
 use crate::text;
 
 /// A result or a table, as a run has left it.
@@ -78,6 +81,34 @@ fn steps(script: &Case) -> impl Iterator<Item = Case> {
 /// Why running a script twice would tell nothing.
 pub fn obstacle(script: &Case) -> Option<String> {
     steps(script).find_map(|step| repeatable::obstacle(&step))
+}
+
+/// Fails where two scripts differ in something that a replay leaves out. `is_temporary` tells the kind of its scratch tables.
+pub fn ensure_alike_unrun(scripts: &[Case; 2], is_temporary: bool) -> Result<(), String> {
+    let unrun = |case: &Case| {
+        case.flow().unwrap_or_default().unrun(&case.parsed_script(), &case.surroundings.clone().unwrap_or_default())
+    };
+    if unrun(&scripts[0])? != unrun(&scripts[1])? {
+        return Err("the scripts differ in a view or a database, and those statements are never run".to_owned());
+    }
+    let settings = |case: &Case| {
+        let (script, flow) = (case.parsed_script(), case.flow().unwrap_or_default());
+        let may_shape = |own: &&Statement| {
+            let is_setting = significant(&own.sql.text).next().is_some_and(|word| word.is_any(&["set", "reset"]));
+            is_setting && own.shapes_session() && !own.assignment().is_some_and(|(key, _)| shows_in_a_replay(key))
+        };
+        let under = |statement: &Statement| {
+            script.before(statement).filter(may_shape).map(|own| squeeze(&own.sql.text)).collect_vec()
+        };
+        flow.stored_otherwise(&script, is_temporary).into_iter().map(under).filter(|own| !own.is_empty()).collect_vec()
+    };
+    if settings(&scripts[0]) != settings(&scripts[1]) {
+        let next = if is_temporary { "; for a table, --scratch-db does" } else { "" };
+        return Err(format!(
+            "the scripts store an output under other settings, whose effect this run would not show{next}"
+        ));
+    }
+    Ok(())
 }
 
 /// `scripts` are the old one and the new, as they were followed.

@@ -22,6 +22,9 @@ pub fn queries_to_compare(old: &Script, new: &Script) -> Result<Vec<usize>, Stri
             new_steps.len()
         ));
     }
+    if !old.queries().map(Statement::is_explained_write).eq(new.queries().map(Statement::is_explained_write)) {
+        return Err("one script runs a write that the other only explains".to_owned());
+    }
     if unplanned(old) != unplanned(new) {
         return Err("the scripts differ in a statement that is never run here, such as DDL or LOAD".to_owned());
     }
@@ -43,7 +46,9 @@ pub fn settings_changed(before: &Case, after: &Case) -> Vec<String> {
         let entry = |own: &Statement| match own.assignment() {
             Some((key, value)) => ((key.to_owned(), String::new()), value.to_owned()),
             None if significant(&own.sql.text).next().is_some_and(|own| own.is_any(&["set", "reset"])) => {
-                ((squeeze(&own.sql.text), String::new()), String::new())
+                // What it takes back, or is taken back by, depends on its place.
+                let overruled = script.before(own).filter(|own| own.shapes_session()).map(|own| squeeze(&own.sql.text));
+                ((squeeze(&own.sql.text), String::new()), { overruled }.join(";"))
             }
             None => ((String::new(), squeeze(&own.sql.text)), String::new()),
         };

@@ -3,6 +3,7 @@
 
 use itertools::Itertools;
 
+use super::default_partition::Reading;
 use super::floats::Compared;
 use super::guards::Guard;
 use super::{Assumption, Subject};
@@ -42,6 +43,7 @@ struct Hazards {
     fails_on_purpose: bool,
     frames_floats: bool,
     floats: Vec<Compared>,
+    partitions: Vec<Reading>,
 }
 
 impl Subject<'_> {
@@ -64,6 +66,7 @@ impl Subject<'_> {
             fails_on_purpose: self.fails_on_purpose(),
             frames_floats: self.has_range_over_floats(),
             floats: self.compared_floats(),
+            partitions: self.partition_readings(),
         }
     }
 
@@ -72,11 +75,7 @@ impl Subject<'_> {
         let branches = branches.collect_vec();
         let prunes = |conjunct: &Scalar| {
             let mut origins = conjunct.columns().filter_map(Scalar::column).flat_map(|own| self.query.origins(own));
-            origins.any(|(table, column)| {
-                // A step that is bound by its columns alone does not know its partitions.
-                let known = self.case.surroundings.as_ref().and_then(|around| around.tables.get(table));
-                known.into_iter().chain(self.case.tables.get(table)).any(|own| own.is_partition_column(column))
-            })
+            origins.any(|(table, column)| self.descriptions(table).any(|own| own.is_partition_column(column)))
         };
         let own = self.query.blocks.iter().filter(|block| branches.iter().any(|own| std::ptr::eq(*own, block.select)));
         branches.len() > 1
@@ -92,13 +91,10 @@ impl Subject<'_> {
         } else {
             self.hazard_within(script, &edited, only_prunes)
         };
-        met.map_or_else(
-            |otherwise| vec![Guard { holds: false, otherwise }.into()],
-            |floats| self.without_odd_floats(floats),
-        )
+        met.unwrap_or_else(|otherwise| vec![Guard { holds: false, otherwise }.into()])
     }
 
-    fn hazard_within(&self, script: &str, edited: &Script, only_prunes: bool) -> Result<Vec<Compared>, &'static str> {
+    fn hazard_within(&self, script: &str, edited: &Script, only_prunes: bool) -> Result<Vec<Assumption>, &'static str> {
         let Some((old, new)) = self.statement.zip(edited.queries().nth(self.case.query)) else { return Ok(Vec::new()) };
         let (before, is_rewritten) = (self.hazards(), old.sql.text != new.sql.text);
         let after = is_rewritten.then(|| self.after(script, |after| after.hazards()));
@@ -123,11 +119,19 @@ impl Subject<'_> {
             _ if after.spreads != before.spreads || (before.spreads > 0 && may_switch_optimizer) => COMPUTES_SPREADS,
             _ if (before.frames_floats || after.frames_floats) && has_other_operators => FRAMES_FLOATS,
             _ if !names_in(old.span.of(self.text)).is_subset(&names_in(new.span.of(script))) => FREEZES_A_VARIABLE,
-            _ => return Ok(before.floats.iter().filter(|_| has_other_operators).cloned().collect()),
+            _ => {
+                let floats = before.floats.iter().filter(|_| has_other_operators).cloned().collect();
+                let partitions =
+                    before.partitions.iter().chain(&after.partitions).filter(|_| moves_filters && !only_prunes);
+                let read = |table: &str| self.case.reads.get(table);
+                return Ok(
+                    [self.without_odd_floats(floats), self.without_default_partitions(partitions, read)].concat()
+                );
+            }
         })
     }
 
-    fn hazard_across(&self, script: &str, edited: &Script) -> Result<Vec<Compared>, &'static str> {
+    fn hazard_across(&self, script: &str, edited: &Script) -> Result<Vec<Assumption>, &'static str> {
         let only_in = |own: &Script, other: &Script| {
             let kept = other.queries().map(|query| spelled(&query.sql.text)).collect_vec();
             own.queries().positions(|query| !kept.contains(&spelled(&query.sql.text))).collect_vec()
@@ -156,7 +160,13 @@ impl Subject<'_> {
             _ if either().any(|own| own.prunes_shared_scan) => PRUNES_SHARED_SCAN,
             _ if before.len() != after.len() && either().any(|own| own.spreads > 0) => COMPUTES_SPREADS,
             _ if either().chain(&readers).any(|own| own.frames_floats) => FRAMES_FLOATS,
-            _ => return Ok(self.at_their_sources(&flow, before.into_iter().chain(readers).flat_map(|own| own.floats))),
+            _ => {
+                let floats =
+                    self.at_their_sources(&flow, before.iter().chain(&readers).flat_map(|own| own.floats.clone()));
+                let listed = |table: &str| self.case.tables.get(table)?.partition_names.as_ref();
+                let partitions = self.without_default_partitions(after.iter().flat_map(|own| &own.partitions), listed);
+                return Ok([self.without_odd_floats(floats), partitions].concat());
+            }
         })
     }
 

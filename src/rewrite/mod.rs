@@ -5,6 +5,7 @@
 //! `docs/architecture.md` walks through adding one.
 
 mod assumed;
+mod default_partition;
 mod floats;
 mod gate;
 pub mod guards;

@@ -58,6 +58,15 @@ fn find<'a>(subject: &'a Subject<'a>) -> Vec<Candidate> {
         let blocks = union.inputs.iter().map(|&input| subject.query.block_of(input)).collect_vec();
         let Some(written) = written_union(subject, &blocks) else { continue };
         let columns = union.columns.iter().map(|&id| subject.query.column(id)).collect_vec();
+        // Hive widens the types two at a time, so a third could round a value on its way.
+        let types_at = |position: usize| {
+            let own = union.inputs.iter().filter_map(|&input| subject.query.relation(input).columns.get(position));
+            own.map(|&id| &subject.query.column(id).data_type).collect_vec()
+        };
+        if (0..columns.len()).map(types_at).any(|types| types.contains(&&Type::Float) && types.contains(&&Type::Double))
+        {
+            continue;
+        }
         let branches =
             blocks.iter().enumerate().filter_map(|(term, block)| branch(subject, term, (*block)?)).collect_vec();
         let same_rows = branches.iter().into_group_map_by(|branch| (branch.rows.signature(), branch.keys.is_some()));

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::upkeep::target;
 use crate::catalog::copying::same_rows_check;
-use crate::catalog::{Storage, Table, partition};
+use crate::catalog::{Format, Storage, Table, partition};
 use crate::evidence::settings::Settings;
 use crate::syntax::quote;
 use crate::text::unqualified;
@@ -47,6 +47,10 @@ pub fn statements(
         return Err(
             "Its files are not Hive's alone: they may hold more than the table declares, and others may write to its folder.",
         );
+    }
+    // Hive notes the time of an ALTER TABLE, and not what it changed. A text table's lines are checked instead.
+    if table.format() != Format::Text && table.storage.parameters.contains_key("last_modified_time") {
+        return Err("It has been altered, so its files may hold columns or digits that it no longer declares.");
     }
     if table.is_transactional() {
         return Err("A transactional table's files can't be exchanged.");

@@ -55,6 +55,11 @@ impl Statement {
         Some(Edit::replace(Span::new(self.opening, script.len() - rest.len()), ""))
     }
 
+    /// Tuning takes it for the write itself, which the script does not run.
+    pub fn is_explained_write(&self) -> bool {
+        self.class == Class::Plannable && self.opening < self.span.start
+    }
+
     pub fn has_plan(&self) -> bool {
         matches!(self.class, Class::Select | Class::Plannable)
     }

@@ -57,12 +57,13 @@ const OTHER_TABLES: &str = "
     CREATE TABLE p (id int, c int, v int, at timestamp) PARTITIONED BY (dt string) STORED AS ORC;
     INSERT INTO p SELECT id, c, v, at, to_date(at) FROM (SELECT id, c, v, CAST(concat('2026-01-0', 1 + id % 4, ' ',
       elt(1 + id % 3, '00:00:00', '10:00:00', '23:59:59.999')) AS timestamp) AS at FROM o) s;
+    CREATE TABLE by_k (id int, v int) PARTITIONED BY (k string) STORED AS ORC; INSERT INTO by_k SELECT id, v, k FROM o;
     CREATE TABLE days STORED AS ORC AS SELECT DISTINCT dt, dt < '2026-01-03' AS early FROM p;
     CREATE TABLE f STORED AS ORC AS SELECT i AS id, if(i % 2 = 0, 1, i % 211) AS hot, if(i % 2 = 0, NULL, i % 211) AS sparse,
       CAST(i % 7 AS string) AS code, i % 3 AS v FROM (SELECT posexplode(split(space(2999), ' ')) AS (i, blank)) s;
     CREATE VIEW ov AS SELECT * FROM o WHERE id > 1";
 
-const KEPT: [&str; 9] = ["o", "t", "e", "u", "r", "p", "days", "f", "ov"];
+const KEPT: [&str; 10] = ["o", "t", "e", "u", "r", "p", "by_k", "days", "f", "ov"];
 
 /// The tables that scripts write. Each has what it takes to see that a write went missing.
 const TARGETS: [(&str, &str); 5] = [

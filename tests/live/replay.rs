@@ -56,7 +56,7 @@ fn a_replay_copies_earlier_rows_compares_failures_and_writes_no_table_of_the_use
 #[test]
 fn the_scratch_tables_of_a_killed_proof_go_with_the_next() {
     let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
-    hive.sql("CREATE DATABASE spare; CREATE TABLE spare.hivetune_notes (a int)");
+    hive.sql("DROP DATABASE IF EXISTS spare CASCADE; CREATE DATABASE spare; CREATE TABLE spare.hivetune_notes (a int)");
     let (path, script) = (
         dir.path().join("job.sql"),
         "CREATE TABLE job STORED AS ORC AS SELECT k FROM dim; SELECT max(k) AS m FROM job",

@@ -54,15 +54,11 @@ fn every_step_is_planned_against_what_its_inputs_would_hold() {
     );
     let each = |statement: &dyn Fn(&str) -> String| tables.map(statement).concat();
     let steps = &text[..text.find("SELECT n, count(*)").unwrap()];
-    let old = format!(
-        "{steps}DROP VIEW fresh_ones; {}{}",
-        each(&|own| format!("SELECT * FROM {own};")),
-        each(&|own| format!("DROP TABLE {own};"))
-    );
-    let new = each(&|own| format!("SELECT * FROM really.{own};")) + "DROP TABLE stale";
+    let reading = |database: &str| format!("{steps}{}", each(&|own| format!("SELECT * FROM {database}{own};")));
+    let (old, new) = (reading(""), reading("really."));
     let modelled = hive.verify(&old, &new, &VARIABLES);
     assert!(modelled["reason"].as_str().unwrap().contains("reaches across steps"), "{modelled:#}");
-    let old = old.replace("ADD JAR absent.jar;", "");
+    let [old, new] = [old, new].map(|script| script.replace("ADD JAR absent.jar;", ""));
     let replayed = hive.verify(&old, &new, &[&["--scratch-db", "really", "--budget", "0"], &VARIABLES[..]].concat());
     assert!(replayed["verdict"] == "same" && list(&replayed["queries"]).len() == 4, "{replayed:#}");
     assert_eq!(metastore(&hive), before);

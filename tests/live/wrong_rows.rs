@@ -107,6 +107,17 @@ fixes! {
         "SELECT region, avg(nvl(o.price, 1)) AS mean FROM u JOIN o ON o.c = u.id GROUP BY region",
     a_union_of_a_bigint_and_a_decimal_keeps_its_type:
         "SELECT k, min(big) AS b FROM o GROUP BY k UNION ALL SELECT k, max(wide) FROM o GROUP BY k",
+    a_union_widens_its_numbers_in_turn:
+        "SELECT 16777217 + 0 * id AS a FROM t UNION ALL SELECT fl FROM t UNION ALL SELECT CAST(v AS double) FROM t",
+    a_moving_window_does_not_mend_an_overflow:
+        "WITH w AS (SELECT high AS i, low FROM r) SELECT l.i, count(*) AS n FROM w l JOIN w g ON g.i BETWEEN l.i AND l.i + 3 GROUP BY l.i",
+    a_test_of_the_default_partition_stays_where_it_is:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, k FROM by_k; SELECT id FROM stage WHERE k IS NOT NULL /* probe */",
+    two_tests_of_the_default_partition_are_not_merged:
+        "SELECT (SELECT count(*) FROM by_k WHERE k IS NULL) AS a, (SELECT count(*) FROM by_k WHERE k IS NOT NULL) AS b FROM u",
+    a_date_that_orc_moves_is_compared_as_it_is_stored:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, date_add('1582-10-08', id) AS day FROM o;
+         SELECT id FROM stage WHERE day >= DATE '1582-10-15' /* probe */",
     structs_are_not_stacked:
         "SELECT id, st FROM o WHERE v > 1 UNION ALL SELECT c, st FROM o WHERE v < 3",
     a_correlated_total_without_a_match_is_what_hive_makes_of_it:
@@ -167,6 +178,116 @@ fn whole_floats_that_differ_are_no_rounding() {
     assert_told_apart(old, &old.replace("30000000", "30000002"), &[]);
 }
 
+/// Each pair really differs, in something that a run of the SELECTs or into scratch tables could miss.
+#[test]
+fn what_a_replay_leaves_out_is_never_called_the_same() {
+    let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
+    hive.sql(
+        "DROP DATABASE IF EXISTS rp CASCADE; CREATE DATABASE rp; USE rp;
+         CREATE TABLE s STORED AS ORC AS SELECT k FROM t.dim WHERE k IN (1, 2); CREATE TABLE w LIKE s; CREATE VIEW v AS SELECT k FROM s;
+         CREATE TABLE p (k int) PARTITIONED BY (d string) STORED AS ORC; INSERT INTO p VALUES (1, 'x'), (2, 'y');
+         CREATE TABLE grown (k int) PARTITIONED BY (d string) STORED AS PARQUET; INSERT INTO grown VALUES (1, 'x'); ALTER TABLE grown ADD COLUMNS (z int)",
+    );
+    let (files, shared) = (dir.path().display(), hive.folder("rp.s").display().to_string());
+    let (temporary, lasting) = (TEMPORARY, &["--scratch-db", "default"][..]);
+    // Each script is both: the old one has the words before a bar in braces, and the new one those after it.
+    for (both, flags) in [
+        (
+            "INSERT {OVERWRITE|INTO} TABLE p PARTITION (d) SELECT 7, 'x'; INSERT {INTO|OVERWRITE} TABLE p PARTITION (d) SELECT 8, 'y'",
+            temporary,
+        ),
+        (
+            "INSERT OVERWRITE TABLE p PARTITION (d) SELECT {7, 'x'|8, 'y'}; INSERT INTO p PARTITION (d) SELECT {8, 'y'|7, 'x'}",
+            temporary,
+        ),
+        (
+            &format!(
+                "CREATE EXTERNAL TABLE e (k int) LOCATION '{files}/{{a|b}}'; INSERT OVERWRITE TABLE e SELECT k FROM s; DROP TABLE e"
+            ),
+            temporary,
+        ),
+        (
+            &format!(
+                "CREATE TEMPORARY EXTERNAL TABLE e (k int) LOCATION '{files}/c'; INSERT OVERWRITE TABLE e SELECT k{{| + 1}} FROM s; SELECT k FROM s"
+            ),
+            temporary,
+        ),
+        (
+            &format!(
+                "{{|SELECT k FROM s;}} CREATE EXTERNAL TABLE e (k int) STORED AS ORC LOCATION '{shared}'; INSERT OVERWRITE TABLE e SELECT 9; {{SELECT k FROM s|}}"
+            ),
+            temporary,
+        ),
+        (
+            &format!("{{|SET hive.exec.compress.output=true;}} INSERT OVERWRITE DIRECTORY '{files}/d' SELECT k FROM s"),
+            temporary,
+        ),
+        (
+            "CREATE {|TEMPORARY} TABLE n AS SELECT k FROM s; CREATE VIEW nv AS SELECT k FROM n; SELECT k FROM nv; DROP VIEW nv; DROP TABLE n",
+            lasting,
+        ),
+        ("CREATE {OR REPLACE|} VIEW v AS SELECT k FROM s; INSERT INTO w SELECT k FROM v", temporary),
+        (
+            "{|ALTER TABLE s ADD COLUMNS (z int);} CREATE VIEW nv AS SELECT * FROM s; {ALTER TABLE s ADD COLUMNS (z int);|} SELECT * FROM nv",
+            lasting,
+        ),
+        ("INSERT INTO w SELECT k FROM s; DROP {TABLE|VIEW} IF EXISTS v", temporary),
+        ("CREATE DATABASE {IF NOT EXISTS|} rp; INSERT INTO w SELECT k FROM s", temporary),
+        ("{|EXPLAIN} INSERT INTO w SELECT k FROM s", temporary),
+        (
+            "CREATE TABLE n (k int {NOT NULL|}) STORED AS ORC TBLPROPERTIES ('transactional'='true'); INSERT INTO n SELECT k FROM s",
+            lasting,
+        ),
+        ("{|SET hive.create.as.acid=true;} CREATE TABLE n STORED AS ORC AS SELECT k FROM s", temporary),
+        ("CREATE {EXTERNAL|} TABLE n STORED AS ORC AS SELECT k FROM s", temporary),
+        ("{|RESET;} SET hive.default.fileformat=ORC; {RESET;|} CREATE TABLE n AS SELECT k FROM s", &[]),
+        ("INSERT INTO w SELECT k * {3.0D|(0.3D / 0.1D)} FROM s", &[]),
+        (
+            "{ALTER TABLE grown DROP PARTITION (d='x');|} INSERT OVERWRITE TABLE grown PARTITION (d='x') SELECT k, k FROM s",
+            lasting,
+        ),
+        (
+            "{ALTER TABLE p DROP PARTITION (d='x'); ALTER TABLE p ADD PARTITION (d='x');|} INSERT INTO p PARTITION (d='x') SELECT k FROM s",
+            lasting,
+        ),
+        (
+            "SELECT k, {CAST(current_timestamp AS string)|date_format(current_timestamp, 'yyyy-MM-dd HH:mm:ss')} AS at FROM s",
+            &[],
+        ),
+    ] {
+        let [old, new] = versions(both);
+        let report = hive.verify(&old, &new, &[&["--budget", "0"], flags].concat());
+        assert_ne!(report["verdict"], "same", "{both}");
+    }
+    for (both, flags) in [
+        ("TRUNCATE TABLE p; INSERT INTO p PARTITION (d='x') SELECT k{| + 0} FROM s", temporary),
+        (
+            "ALTER TABLE p DROP IF EXISTS PARTITION (d='z'); INSERT INTO p PARTITION (d='z') SELECT k{| + 0} FROM s",
+            lasting,
+        ),
+    ] {
+        let [old, new] = versions(both);
+        let report = hive.verify(&old, &new, &[&["--budget", "0"], flags].concat());
+        assert!(report["verdict"] == "same" && !list(&report["tables"]).is_empty(), "{both}\n{report:#}");
+    }
+}
+
+fn versions(both: &str) -> [String; 2] {
+    let choice = regex::Regex::new(r"\{([^|]*)\|([^}]*)\}").unwrap();
+    ["$1", "$2"].map(|side| format!("USE rp; {}", choice.replace_all(both, side)))
+}
+
+#[test]
+fn a_migration_leaves_alone_the_queries_that_its_derived_column_would_change() {
+    let hive = hive();
+    hive.sql("CREATE TABLE ticks STORED AS ORC AS SELECT 1767225600L + i * 3600 AS e, if(i = 0, '', from_unixtime(1767225600L + i * 3600)) AS at FROM n WHERE i < 99");
+    let by_day = "SELECT count(*) FROM ticks WHERE from_unixtime(e, 'yyyy-MM-dd') = '2026-01-03'";
+    let zoned = layout(&hive, "ticks", &format!("{by_day}; SET hive.local.time.zone=Asia/Tokyo; {by_day}"), &[]);
+    assert!(zoned["queries"][0]["script"].is_string() && zoned["queries"][1]["script"].is_null(), "{zoned:#}");
+    let by_text = layout(&hive, "ticks", "SELECT count(*) FROM ticks WHERE at < '2026-01-02'", &[]);
+    assert_eq!(hive.sql(by_text["script"].as_str().unwrap()), ["99\t99\t1\tfalse"]);
+}
+
 fn layout(hive: &Hive, table: &str, queries: &str, flags: &[&str]) -> serde_json::Value {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, queries).unwrap();
@@ -218,6 +339,7 @@ fn no_copy_of_a_text_table_drops_what_it_does_not_declare() {
         ("foreign_lines", "", "1,2.50,2026-01-01 10:00:00,more"),
         ("more_fields", "true", "1,2.50,2026-01-01 10:00:00,more"),
         ("more_digits", "true", "1,2.505,2026-01-01 10:00:00"),
+        ("exponents", "true", "1,1e-3,2026-01-01 10:00:00"),
         ("unread_times", "true", "1,2.50,yesterday"),
     ] {
         hive.sql(&format!(

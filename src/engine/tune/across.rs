@@ -132,7 +132,7 @@ impl Tuner<'_> {
                     taken[..count].iter_mut().for_each(|own| own.outcome = verdict.clone());
                     match verdict {
                         Outcome::Kept(proof) => (tuning.script, tuning.proof, count) = (script, Some(proof), 0),
-                        Outcome::Dropped(proof) if proof.doubt().is_none() => count -= 1,
+                        Outcome::Dropped(_) => count -= 1,
                         _ => count = 0,
                     }
                 }

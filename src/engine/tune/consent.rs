@@ -44,7 +44,7 @@ impl Tuner<'_> {
         if proof.slice.is_some() && !self.permissions.slice {
             return Ok(self.offer(&change, proof, ON_A_SLICE));
         }
-        let Some(why) = self.engine.why_only_a_model(before, after).await? else {
+        let Some(why) = self.engine.why_only_a_model(before, after, &proof).await? else {
             return self.settle(change, proof).await;
         };
         let replayed = match self.engine.allows_scratch() {

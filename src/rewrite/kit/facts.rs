@@ -6,6 +6,7 @@ use super::{Reading, Subject};
 use crate::evidence::probe::Probe;
 use crate::query::{Block, Origin, Scalar};
 use crate::rewrite::{Assumption, Condition, guards};
+use crate::syntax::types::Type;
 use crate::syntax::{layout, quote};
 use crate::text::{is_among, unqualified};
 
@@ -51,18 +52,36 @@ pub fn unique<'a>(reading: &Reading<'a>, keys: &[&Scalar<'a>], skips_null: bool)
 /// None of these expressions is NULL in a row of the reading.
 pub fn no_nulls<'a>(reading: &Reading<'a>, keys: &[&Scalar<'a>]) -> Option<Vec<Assumption>> {
     let of_key = |key: &&Scalar<'a>| {
-        let own = Reading::part(reading.subject, reading.block, reading.block.sources_of(key)?)
-            .filter(|own| own.sources.len() == 1)?;
-        let probe = Probe {
-            purpose: format!("NULLs in {}", key.sql()),
-            select: "count(*)".to_owned(),
-            ..on_table(&own, [format!("{} IS NULL", layout::term(&key.sql()))].into_iter())
-                .filter(|_| reading.block.is_inner(own.sources[0]))?
-        };
-        let fact = format!("{} is never NULL in these rows of {}", key.sql(), probe.table);
-        found_none(reading.subject, probe, fact)
+        let test = format!("{} IS NULL", layout::term(&key.sql()));
+        never(reading, key, test, format!("NULLs in {}", key.sql()), "is never NULL")
     };
     keys.iter().filter(|key| key.nullable).map(of_key).collect()
+}
+
+/// Each of these sums of a whole number and a constant stays within its type. Hive lets one that does not wrap around.
+pub fn no_wrapping<'a>(reading: &Reading<'a>, values: &[&Scalar<'a>]) -> Option<Vec<Assumption>> {
+    let of_value = |value: &&Scalar<'a>| match (value.unwrapped().operator(), value.unwrapped().args.as_slice()) {
+        (Some(sign @ ("+" | "-")), [base, _]) if matches!(base.data_type, Type::Int | Type::BigInt) => {
+            let test = format!("{} {} {}", value.sql(), if sign == "+" { "<" } else { ">" }, layout::term(&base.sql()));
+            Some(never(reading, value, test, format!("overflows of {}", value.sql()), "never overflows"))
+        }
+        _ => None,
+    };
+    values.iter().filter_map(of_value).collect()
+}
+
+fn never<'a>(
+    reading: &Reading<'a>,
+    value: &Scalar<'a>,
+    test: String,
+    purpose: String,
+    words: &str,
+) -> Option<Assumption> {
+    let own = Reading::part(reading.subject, reading.block, reading.block.sources_of(value)?)
+        .filter(|own| own.sources.len() == 1)?;
+    let probe = on_table(&own, [test].into_iter()).filter(|_| reading.block.is_inner(own.sources[0]))?;
+    let fact = format!("{} {words} in these rows of {}", value.sql(), probe.table);
+    found_none(reading.subject, Probe { purpose, select: "count(*)".to_owned(), ..probe }, fact)
 }
 
 fn on_table(reading: &Reading, more: impl Iterator<Item = String>) -> Option<Probe> {

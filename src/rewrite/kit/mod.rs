@@ -24,7 +24,7 @@ pub use calls::{Call, in_two_stages};
 pub use clauses::Clauses;
 pub use columns::{Columns, Draft};
 pub use enclosure::Enclosure;
-pub use facts::{always_matches, found_none, found_some, is_costly, no_nulls, unique};
+pub use facts::{always_matches, found_none, found_some, is_costly, no_nulls, no_wrapping, unique};
 pub use keyless::KeylessJoin;
 pub use lookup::{Link, Lookup, Site, is_null_for_no_rows};
 pub use merged::Merged;

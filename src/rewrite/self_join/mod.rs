@@ -17,7 +17,9 @@ mod window;
 use itertools::Itertools;
 use window::{Frame, Window};
 
-use super::kit::{Enclosure, Link, Lookup, Reading, Rework, both_ways, chained, no_nulls, structural, unique};
+use super::kit::{
+    Enclosure, Link, Lookup, Reading, Rework, both_ways, chained, no_nulls, no_wrapping, structural, unique,
+};
 use super::{Assumption, Candidate, Edits, Page, Rewrite, Subject, guards, latest_row};
 use crate::evidence::Severity;
 use crate::query::{Block, Scalar};
@@ -49,6 +51,10 @@ fn find<'a>(subject: &'a Subject<'a>) -> Vec<Candidate> {
             let facts = no_nulls(&twins[0], &tie_breaks.collect_vec()).filter(|facts| {
                 facts.is_empty() || lookups.len() == 1 && twins[0].beyond(&[lookups[0].rows.clone()]).is_empty()
             });
+            let bounds = lookups.iter().filter(|lookup| !lookup.tests_existence()).flat_map(|lookup| &lookup.bounds);
+            let facts = facts
+                .zip(no_wrapping(&twins[0], &bounds.map(|link| link.outer).collect_vec()))
+                .map(|(a, b)| [a, b].concat());
             let Some((edits, assumes)) = edits(subject, block, &twins[0], &lookups, false).zip(facts) else { continue };
             let (name, keys) = (twins[0].name(), lookups[0].keys.iter().map(|link| link.inner.sql()).join(", "));
             let (message, detail) = match lookups.iter().any(|lookup| !lookup.bounds.is_empty()) {

@@ -22,7 +22,8 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     pub fn of(lookup: &Lookup<'a>, twin: &Reading<'a>) -> Option<Frame<'a>> {
         let Some(key) = lookup.bounds.first().map(|link| link.inner) else { return Some(Frame::default()) };
-        let wanted = lookup.rows.spelling(key).filter(|_| !key.data_type.is_floating())?;
+        let wanted =
+            lookup.rows.spelling(key).filter(|_| !key.data_type.is_floating() && key.data_type != Type::Binary)?;
         if let [first, next @ Link { breaks_ties: true, .. }] = *lookup.bounds {
             let is_own = |link: &Link<'a>| {
                 twin.spelling(link.outer).is_some_and(|own| Some(own) == lookup.rows.spelling(link.inner))

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Within, only_block};
 use crate::catalog::{Column, Format};
 use crate::evidence::probe::Probe;
-use crate::flow::{Content, Life, format_keeps};
+use crate::flow::{Content, Life, ORC_MOVES, format_keeps};
 use crate::query::{Op, Query, Scalar};
 use crate::rewrite::guards::Guard;
 use crate::rewrite::kit::found_none;
@@ -36,12 +36,17 @@ impl Within<'_> {
         };
         // Any value of a row format can break its row apart.
         let is_columnar = matches!(format, "orc" | "parquet");
-        let mut texts = Vec::new();
+        let (mut texts, mut times) = (Vec::new(), Vec::new());
         for (position, column) in life.columns.iter().enumerate() {
             let is_kept = match () {
                 _ if life.is_partitioned_by(column) => !matters(column),
                 _ if format_keeps(format, &column.data_type) || (is_columnar && !matters(column)) => true,
-                _ if format == "orc" => self.comes_from_orc(writer, position, &column.data_type),
+                _ if format == "orc" && self.comes_from_orc(writer, position, &column.data_type) => true,
+                _ if (is_columnar && column.data_type == Type::Date)
+                    || (format == "orc" && column.data_type == Type::Timestamp) =>
+                {
+                    self.sources(writer, position, 0).map(|sources| times.extend(sources)).is_some()
+                }
                 _ if format == "textfile" && matches!(column.data_type, Type::String | Type::Varchar(_)) => {
                     self.sources(writer, position, 0).map(|sources| texts.extend(sources)).is_some()
                 }
@@ -51,15 +56,23 @@ impl Within<'_> {
                 return vec![CHANGES_VALUES.into()];
             }
         }
-        let by_table = texts.into_iter().map(|(table, value, filters)| ((table, filters), value)).into_group_map();
+        let is_moved = |values: &[String]| {
+            values.iter().map(|own| format!("CAST({own} AS string) RLIKE '{ORC_MOVES}'")).join(" OR ")
+        };
+        let texts =
+            self.none_is(texts, |values| life.damages_any(values), "holds a line break or a delimiter, or is \\N");
+        [texts, self.none_is(times, is_moved, "lies in October 1582 or in the last second of 1969")].concat()
+    }
+
+    /// For each table, the fact that none of these values meets a test.
+    fn none_is(&self, sources: Vec<Source>, test: impl Fn(&[String]) -> String, words: &str) -> Vec<Assumption> {
+        let by_table = sources.into_iter().map(|(table, value, filters)| ((table, filters), value)).into_group_map();
         let fact = |((table, filters), values): ((String, Vec<String>), Vec<String>)| {
             let values = values.into_iter().unique().collect_vec();
-            let is_damaged = life.damages_any(&values);
             let listed = crate::text::clip(&values.join(" or "), 60);
-            let fact = format!("no {listed} of {table} holds a line break or a delimiter, or is \\N");
-            let probe = Probe::count(&table, [filters, vec![is_damaged]].concat());
-            let probe = Probe { purpose: format!("whether text can hold {listed}"), ..probe };
-            found_none(self.subject, probe, fact).unwrap_or(CHANGES_VALUES.into())
+            let probe = Probe::count(&table, [filters, vec![test(&values)]].concat());
+            let probe = Probe { purpose: format!("whether storing keeps {listed}"), ..probe };
+            found_none(self.subject, probe, format!("no {listed} of {table} {words}")).unwrap_or(CHANGES_VALUES.into())
         };
         by_table.into_iter().sorted().map(fact).collect()
     }

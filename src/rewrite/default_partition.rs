@@ -1,0 +1,78 @@
+//! In a scan's own filter, the default partition's value is NULL. Anywhere else it is the text of that partition's name. So an
+//! edit that moves a test of a text partition column can change which rows pass it.
+
+use itertools::Itertools;
+
+use super::guards::Guard;
+use super::kit::found_none;
+use super::{Assumption, Subject};
+use crate::catalog::{Table, partition};
+use crate::evidence::probe::Probe;
+use crate::query::Scalar;
+use crate::syntax::quote;
+
+const HAS_ONE: Guard =
+    Guard { holds: false, otherwise: "a table has a default partition, which Hive takes for NULL only in some places" };
+
+/// A text partition column that a statement reads.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Reading {
+    table: String,
+    column: String,
+    is_tested_for_null: bool,
+}
+
+impl Subject<'_> {
+    /// A step that is bound by its columns alone does not know its partitions.
+    pub(super) fn descriptions(&self, table: &str) -> impl Iterator<Item = &Table> {
+        let known = self.case.surroundings.as_ref().and_then(|around| around.tables.get(table));
+        known.into_iter().chain(self.case.tables.get(table))
+    }
+
+    pub(super) fn partition_readings(&self) -> Vec<Reading> {
+        let nodes = self.query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+        let is_null_test = |node: &Scalar| {
+            matches!(node.operator(), Some("is null" | "is not null" | "<=>"))
+                || matches!(node.function(), Some("isnull" | "isnotnull" | "nvl" | "coalesce"))
+        };
+        let read =
+            nodes.flat_map(|node| node.args.iter().filter_map(move |arg| Some((arg.column()?, is_null_test(node)))));
+        let origins =
+            read.unique().flat_map(|(id, is_test)| self.query.origins(id).into_iter().map(move |own| (own, is_test)));
+        let is_text_key = |((table, column), _): &((&str, &str), bool)| {
+            self.descriptions(table).any(|own| own.is_partition_column(column) && own.is_text_column(column))
+        };
+        let reading = |((table, column), is_tested_for_null): ((&str, &str), bool)| Reading {
+            table: table.to_owned(),
+            column: column.to_owned(),
+            is_tested_for_null,
+        };
+        origins.filter(is_text_key).map(reading).collect()
+    }
+
+    /// `read` gives the partitions of a table that the edit's statements may read.
+    pub(super) fn without_default_partitions<'r>(
+        &self,
+        readings: impl Iterator<Item = &'r Reading>,
+        read: impl Fn(&str) -> Option<&'r Vec<String>>,
+    ) -> Vec<Assumption> {
+        let assume = |Reading { table, column, is_tested_for_null }| {
+            if read(&table)
+                .into_iter()
+                .flatten()
+                .any(|name| name.contains(&format!("{column}={}", partition::NULL_VALUE)))
+            {
+                return Some(HAS_ONE.into());
+            }
+            let probe = Probe::count(&table, vec![format!("{} = '{}'", quote::name(&column), partition::NULL_VALUE)]);
+            let probe = Some(Probe { purpose: format!("the default partition of {column}"), ..probe })
+                .filter(|_| is_tested_for_null)?;
+            self.ask(&probe);
+            Some(
+                found_none(self, probe, format!("no row of {table} was written without a {column}"))
+                    .unwrap_or(HAS_ONE.into()),
+            )
+        };
+        readings.unique().cloned().filter_map(assume).collect()
+    }
+}
