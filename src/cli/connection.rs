@@ -27,7 +27,7 @@ impl Saving {
 
     pub fn check(&self) -> Result<()> {
         if self.export.redact {
-            crate::debug_log::redact_with(crate::share::redact::literals);
+            crate::debug_log::redact_with(crate::share::redact::log_entry);
         }
         self.save_case.as_deref().map_or(Ok(()), files::check_writable)
     }

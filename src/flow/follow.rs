@@ -332,7 +332,9 @@ impl<'a> Follower<'a> {
 
     fn create(&mut self, name: String, creation: &Creation, sql: &str) {
         let (statement, before) = (self.statement(), self.flow.end.get(&name).copied());
-        let is_taken = !creation.is_temporary && self.exists(&name);
+        // A temporary table hides a lasting one, unless IF NOT EXISTS finds that first.
+        let hides = creation.is_temporary && !creation.if_not_exists && !self.hidden.contains_key(&name);
+        let is_taken = !hides && self.exists(&name);
         let is_new_database = self.own_databases.iter().any(|own| name.split('.').next() == Some(own));
         self.current().is_planned_as_select = is_taken || before.is_some() || is_new_database;
         if is_taken && creation.if_not_exists {

@@ -23,7 +23,7 @@ use itertools::Itertools;
 pub use rehearsal::{Rehearsal, fed_columns};
 use serde::{Deserialize, Serialize};
 pub use stand_in::{Inlining, Staged};
-pub use storage::{ORC_MOVES, format_keeps};
+pub use storage::{ODD_TIMES, format_keeps};
 pub use text::{Piece, Text};
 pub use unrun::overlap;
 

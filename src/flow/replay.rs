@@ -148,6 +148,7 @@ impl Renamer<'_> {
             (Some(Definition::Clear(name, _)), _) => {
                 self.ensure_faithful(text.words.contains("truncate"), "drops a partition")?;
                 self.touch(&full(name));
+                text.words.contains("partition").then(|| self.ensure_prunable(&full(name))).transpose()?;
                 Some(Action::Write(self.renamed(&step.body, &[name])?))
             }
             (Some(Definition::Alter(name)), _) if text.words.contains("alter") => Some(self.alter(step, name)?),
@@ -162,6 +163,13 @@ impl Renamer<'_> {
         } else {
             Err(format!("{what}, and {NEEDS_DATABASE}"))
         }
+    }
+
+    /// On a Java without a script engine, a filter on the partitions of a temporary table matches none.
+    fn ensure_prunable(&self, name: &str) -> Renamed<()> {
+        let is_partitioned = self.flow.lives.iter().any(|life| life.name == name && life.partitions > 0);
+        let stands_in = self.is_replaced(name) && !self.temporaries.contains(name);
+        self.ensure_faithful(!(is_partitioned && stands_in), &format!("reads the partitions of {name} back"))
     }
 
     fn is_replaced(&self, name: &str) -> bool {
@@ -217,6 +225,7 @@ impl Renamer<'_> {
         let (sql, parts) = (&body.text.sql, body.text.parts());
         for reference in parts.tables().unique_by(|own| own.source.relation_span) {
             let name = qualified(reference.name, &body.database);
+            self.ensure_prunable(&name)?;
             edits.push(reference.replaced(sql, &self.relation(&name, body.inputs.get(&name).copied())?));
         }
         edit::apply(sql, &edits).ok_or_else(|| never_run(sql))

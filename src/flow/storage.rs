@@ -9,11 +9,12 @@ use crate::syntax::types::Type;
 
 /// No number, date or boolean holds one of these.
 const DELIMITERS: [&str; 5] = ["\u{1}", "\t", ",", "|", ";"];
-/// As text: the ten days that the calendar's reform left out, and the last second before 1970. Parquet moves those days too.
-pub const ORC_MOVES: &str = "^(1582-10-(0[5-9]|1[0-4])|1969-12-31 23:59:59[.])";
+/// As text, the times that a format may not give back. ORC and Parquet move the ten days that the calendar's reform left out,
+/// and ORC the last second before 1970. Text reads only the years 1 to 9999.
+pub const ODD_TIMES: &str = "^(1582-10-(0[5-9]|1[0-4])|1969-12-31 23:59:59[.]|[-+]|[0-9]{5}|0000)";
 
-/// By the word for STORED AS. Text splits a string at a line break or a delimiter, and reads `\N` as NULL. ORC moves
-/// some times (`ORC_MOVES`), and Parquet converts timestamps between zones and has no empty arrays.
+/// By the word for STORED AS. Text splits a string at a line break or a delimiter, and reads `\N` as NULL. No format keeps
+/// all times (`ODD_TIMES`), and Parquet converts timestamps between zones and has no empty arrays.
 pub fn format_keeps(format: &str, data_type: &Type) -> bool {
     let is_plain =
         |own: &Type| own.is_integer() || own.is_floating() || matches!(own, Type::Boolean | Type::Decimal(..));
@@ -25,7 +26,7 @@ pub fn format_keeps(format: &str, data_type: &Type) -> bool {
                 || matches!(own, Type::Char(_) | Type::Array(_) | Type::Map(..) | Type::Struct(_)))
         }),
         "parquet" => is_plain(data_type) || is_bytes(data_type),
-        "textfile" => is_plain(data_type) || matches!(data_type, Type::Timestamp | Type::Date),
+        "textfile" => is_plain(data_type),
         _ => false,
     }
 }
@@ -38,11 +39,20 @@ pub(super) fn plain_delimiter(creation: &Creation, sql: &str) -> Option<String> 
     let Some(clause) = creation.row_format else { return Some(DELIMITERS[0].to_owned()) };
     let words: Vec<_> = significant(clause.of(sql)).map(|word| word.text.to_lowercase()).collect();
     match words.iter().map(String::as_str).collect::<Vec<_>>().as_slice() {
-        ["row", "format", "delimited", "fields", "terminated", "by", delimiter, rest @ ..]
-            if matches!(rest, [] | ["lines", "terminated", "by", r"'\n'"]) =>
-        {
-            Some(quote::unquote(delimiter)).filter(|own| DELIMITERS.contains(&own.as_str()))
-        }
+        ["row", "format", "delimited", "fields", "terminated", "by", delimiter]
+        | [
+            "row",
+            "format",
+            "delimited",
+            "fields",
+            "terminated",
+            "by",
+            delimiter,
+            "lines",
+            "terminated",
+            "by",
+            r"'\n'",
+        ] => Some(quote::unquote(delimiter)).filter(|own| DELIMITERS.contains(&own.as_str())),
         _ => None,
     }
 }

@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Content, Flow, Step, Surroundings};
 use crate::syntax::ast::qualified;
+use crate::syntax::classify::Class;
 use crate::syntax::definition::Definition;
 use crate::syntax::quote;
 use crate::syntax::script::{Script, Statement};
@@ -17,6 +18,10 @@ impl Flow {
         let mut unrun = Vec::new();
         for (statement, step) in script.statements.iter().zip(&self.steps) {
             let text = &step.body.text;
+            let is_own = |name: &[String]| {
+                let name = qualified(name, &step.body.database);
+                self.lives.iter().any(|life| life.name == name && life.created.is_some_and(|own| own < statement.index))
+            };
             let is_unrun = match &text.definition {
                 _ if statement.is_explained_write() => {
                     return Err(format!("line {} only explains its write", step.line));
@@ -39,10 +44,20 @@ impl Flow {
                         || around.tables.get(&name).is_some_and(|own| own.is_view())
                         || mentions("ignorenonexistent")
                 }
-                _ => false,
+                Some(Definition::Upkeep(name)) => !is_own(name) || text.words.contains("alter"),
+                // A copy has no empty partitions, and none in a folder of its own.
+                Some(Definition::Alter(name) | Definition::Clear(name, _)) => {
+                    !is_own(name) && text.words.contains("alter") && text.words.contains("partition")
+                }
+                _ => statement.class == Class::Metadata,
             };
             unrun.extend(is_unrun.then(|| spelled(&text.sql)));
         }
+        // A table that is made anew may lie in another folder than it did.
+        let remade = self
+            .lasting()
+            .filter(|(name, version)| around.tables.contains_key(*name) && self.life_of(*version).created.is_some());
+        unrun.extend(remade.map(|(name, _)| name.clone()));
         Ok(unrun)
     }
 

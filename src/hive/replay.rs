@@ -26,6 +26,13 @@ pub struct Replayed {
     pub timed: Timed,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Reading {
+    Result,
+    Export,
+    Stored,
+}
+
 struct Player<'a> {
     hive: Collector,
     scratch: &'a Scratch,
@@ -152,7 +159,8 @@ impl Player<'_> {
                 self.hive.tables.clear();
                 let case = self.hive.plan(&format!("{}{sql}", self.session), 0).await?;
                 ensure_replaced(case.reads.keys().cloned().collect())?;
-                let (rows, timed) = self.fetch(&case, !target.is_empty(), observer).await?;
+                let reading = if target.is_empty() { Reading::Result } else { Reading::Export };
+                let (rows, timed) = self.fetch(&case, reading, observer).await?;
                 self.timed.push(timed);
                 self.remains.results.push((
                     *query,
@@ -210,14 +218,14 @@ impl Player<'_> {
     }
 
     async fn rows(&mut self, select: &str, observer: Observer<'_>) -> Result<Output> {
-        Ok(self.fetch(&self.case(select), true, observer).await?.0)
+        Ok(self.fetch(&self.case(select), Reading::Stored, observer).await?.0)
     }
 
     /// The rows will be gone when the other script has run, so a checksum that they need is taken now.
-    async fn fetch(&mut self, case: &Case, is_written: bool, observer: Observer<'_>) -> Result<(Output, Timed)> {
-        let mut trial = self.hive.first_run(case, None, observer).await?;
+    async fn fetch(&mut self, case: &Case, reading: Reading, observer: Observer<'_>) -> Result<(Output, Timed)> {
+        let mut trial = self.hive.first_run_for(reading == Reading::Export, case, None, observer).await?;
         let Some(mut branch) = trial.branches.pop() else { anyhow::bail!("it gave no result") };
-        branch.output.is_written = is_written;
+        branch.output.is_written = reading != Reading::Result;
         if branch.output.needs_checksum() {
             self.hive.add_checksum(case, &mut branch, observer).await?;
         }

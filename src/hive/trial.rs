@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use hiveserver2_thrift::Statement;
 
 use super::measure::{Executed, UNFOLLOWED, selects};
+use super::plan::Overlay;
 use super::{Collector, Observer, is_fatal};
 use crate::catalog::Column;
 use crate::evidence::Case;
@@ -134,12 +135,24 @@ impl Collector {
 
     /// Runs a case once, which warms the server for it and gives its rows.
     pub async fn first_run(&mut self, case: &Case, slice: Option<&Slice>, observer: Observer<'_>) -> Result<Trial> {
+        self.first_run_for(false, case, slice, observer).await
+    }
+
+    /// `is_exported` is for a SELECT that has been taken out of its write.
+    pub(super) async fn first_run_for(
+        &mut self,
+        is_exported: bool,
+        case: &Case,
+        slice: Option<&Slice>,
+        observer: Observer<'_>,
+    ) -> Result<Trial> {
         self.enter(case).await?;
         let tree = case.statement().and_then(|statement| parse::statement(&statement.sql.text).ok());
         let (mut branches, mut timed, mut run) = (Vec::new(), Vec::new(), None);
         for (index, mut select) in selects(case)?.into_iter().enumerate() {
             select = slice.and_then(|slice| slice.apply(case, &select)).unwrap_or(select);
             let written = tree.as_ref().and_then(|tree| tree.branches.get(index));
+            let is_written = is_exported || written.is_some_and(|written| written.target.is_some());
             let (mut order, keyed) = match written.is_none_or(|written| written.keeps_order()) {
                 true => order::with_keys(case, &select),
                 false => (Order::None, select.clone()),
@@ -151,9 +164,9 @@ impl Collector {
             // A case that was planned just now has the server's word on this very text.
             let is_planned = self.last_planned.as_ref() == Some(&case.script)
                 && case.statement().is_some_and(|own| own.class == Class::Select && own.sql.text == select);
-            let plan = match is_planned && !case.plan.writes() {
+            let plan = match is_planned && !is_written && !case.plan.writes() {
                 true => case.plan.clone(),
-                false => self.plan_to_run(&select, &self.counting()).await?.plan,
+                false => self.plan_to_run(&select, &self.running(is_written)).await?.plan,
             };
             // Where Hive will not take the keys as columns, the SELECT runs as it is.
             if keyed != select
@@ -164,8 +177,7 @@ impl Collector {
                 }
                 (order, keyed) = (Order::opaque(&as_written), select.clone());
             }
-            let is_written = written.is_some_and(|written| written.target.is_some());
-            let executed = self.fetch(&keyed, Some(self.target.max_fetch_bytes), observer).await?;
+            let executed = self.fetch(&keyed, is_written, Some(self.target.max_fetch_bytes), observer).await?;
             timed.push(Timed::of(&executed, &plan));
             run = run.or_else(|| Some(executed.run(plan.clone(), executed.seconds_to_result)));
             let mut output = Output { order, has_job: plan.has_job(), is_written, ..fetched(executed) };
@@ -181,7 +193,7 @@ impl Collector {
         self.enter(&trial.case).await?;
         let (mut timed, mut is_stable) = (Vec::new(), true);
         for (index, Branch { select, plan, output, .. }) in trial.branches.iter().enumerate() {
-            let executed = self.fetch(select, (!output.is_whole).then_some(0), observer).await?;
+            let executed = self.fetch(select, output.is_written, (!output.is_whole).then_some(0), observer).await?;
             timed.push(Timed::of(&executed, plan));
             if index == 0 {
                 trial.run = Some(executed.run(plan.clone(), executed.seconds_to_result));
@@ -197,7 +209,7 @@ impl Collector {
     pub async fn add_checksum(&mut self, case: &Case, branch: &mut Branch, observer: Observer<'_>) -> Result<()> {
         if branch.output.digest.is_none() {
             let sql = checksum::of_select(&branch.keyed, &branch.output);
-            let buckets = self.read_result(case, &sql, observer).await?;
+            let buckets = self.read_result(case, &sql, branch.output.is_written, observer).await?;
             branch.output.digest = Some(Digest::from_rows(&buckets.rows)?);
         }
         Ok(())
@@ -210,20 +222,44 @@ impl Collector {
         branch: &Branch,
         observer: Observer<'_>,
     ) -> Result<Output> {
-        let rows = self.read_result(case, &checksum::rows_in(buckets, &branch.keyed, &branch.output), observer).await?;
+        let rows = self
+            .read_result(
+                case,
+                &checksum::rows_in(buckets, &branch.keyed, &branch.output),
+                branch.output.is_written,
+                observer,
+            )
+            .await?;
         Ok(Output { all_columns: branch.output.columns().to_vec(), ..rows })
     }
 
     /// Runs a statement of ours over a SELECT's result.
-    async fn read_result(&mut self, case: &Case, sql: &str, observer: Observer<'_>) -> Result<Output> {
+    async fn read_result(
+        &mut self,
+        case: &Case,
+        sql: &str,
+        is_written: bool,
+        observer: Observer<'_>,
+    ) -> Result<Output> {
         self.enter(case).await?;
         self.plan_to_run(sql, &self.counting()).await?;
-        Ok(fetched(self.fetch(sql, None, observer).await?))
+        Ok(fetched(self.fetch(sql, is_written, None, observer).await?))
     }
 
-    async fn fetch(&mut self, sql: &str, max_bytes: Option<u64>, observer: Observer<'_>) -> Result<Executed> {
+    /// A write always runs as a job, whose operators can compute other values than a plain fetch does.
+    fn running(&self, is_written: bool) -> Overlay {
+        if is_written { self.measuring() } else { self.counting() }
+    }
+
+    async fn fetch(
+        &mut self,
+        sql: &str,
+        is_written: bool,
+        max_bytes: Option<u64>,
+        observer: Observer<'_>,
+    ) -> Result<Executed> {
         let mut statement = Statement::new(sql);
-        (statement.overlay, statement.max_bytes) = (self.counting(), max_bytes);
+        (statement.overlay, statement.max_bytes) = (self.running(is_written), max_bytes);
         self.execute(statement, observer).await
     }
 

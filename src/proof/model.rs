@@ -31,13 +31,6 @@ pub fn checks(before: &Case, after: &Case) -> Result<Vec<TextCheck>, String> {
         [before, after].map(|case| Text::of(&case.statement().map(|own| own.sql.text).unwrap_or_default()));
     let changed = settings_changed(before, after);
     let is_changed = old.print != new.print || !changed.is_empty();
-    let tails = [&old, &new].map(|text| {
-        let queries = text.tree.iter().flat_map(|tree| &tree.branches).map(|branch| &branch.query);
-        queries
-            .filter(|own| own.limit.is_none())
-            .map(|own| Some(spelled(own.order_by.as_ref()?.span.of(&text.sql))))
-            .collect_vec()
-    });
     for tree in [&old, &new].into_iter().filter_map(|text| text.tree.as_ref()).filter(|_| is_changed) {
         let writes = tree.branches.iter().any(|branch| branch.target.is_some());
         let of_write = changed.iter().find(|key| writes && !key.is_empty() && !leaves_writes_alone(key));
@@ -45,8 +38,8 @@ pub fn checks(before: &Case, after: &Case) -> Result<Vec<TextCheck>, String> {
             _ if tree.branches.len() > 1 => return Err("the change is within a multi-insert".to_owned()),
             _ if tree.change.is_some() => return Err("the change is within an UPDATE, DELETE or MERGE".to_owned()),
             Some(key) => return Err(format!("{key} can change what is written")),
-            None if tails[0] != tails[1] && is_order_read(before) => {
-                return Err("a later step depends on the order of the rows".to_owned());
+            None if is_order_read(before) => {
+                return Err("a later step depends on the order of rows or of a map's entries".to_owned());
             }
             None => {}
         }
@@ -87,8 +80,10 @@ pub fn takes_whole_scripts(before: &Case, after: &Case) -> bool {
 
 fn is_order_read(case: &Case) -> bool {
     let Some((flow, own)) = case.flow().zip(case.statement()) else { return false };
+    let mut selected = flow.steps[own.index].branches.iter().flat_map(|(_, columns)| columns);
+    let has_map = selected.any(|own| own.data_type.holds(&|own| matches!(own, Type::Map(..))));
     let later = flow.dependents(own.index).into_iter().filter_map(|later| flow.steps[later].query);
-    { later }.any(|query| repeatable::doubt(&case.unplanned_step(&case.script, query)).is_some())
+    { later }.any(|query| has_map || repeatable::doubt(&case.unplanned_step(&case.script, query)).is_some())
 }
 
 fn of_inputs(case: &Case) -> Result<Vec<TextCheck>, String> {
@@ -141,11 +136,11 @@ fn strings_as_text(case: &Case, flow: &Flow, version: usize, branch: usize, read
         && target.static_partitions.len() == life.partitions
         && between.all(|own| own.assignment().is_some_and(|(key, _)| leaves_rows_alone(key)))
         && !((written.query.order_by.is_some() || written.query.arranged) && repeatable::doubt(case).is_some());
-    // Both versions see the same times, so the few that ORC moves tell nothing about them.
+    // Both versions see the same times, so the few that a format changes tell nothing about them.
     let is_kept = |own: &&Column| {
         life.is_partitioned_by(own)
             || format_keeps(format, &own.data_type)
-            || (format == "orc" && matches!(own.data_type, Type::Timestamp | Type::Date))
+            || (matches!(format, "orc" | "textfile") && matches!(own.data_type, Type::Timestamp | Type::Date))
     };
     let string = |own: &Column| {
         (format == "textfile" && matches!(own.data_type, Type::String | Type::Varchar(_)))

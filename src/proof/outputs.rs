@@ -51,7 +51,14 @@ pub fn kept_differently(flows: [&Flow; 2]) -> BTreeSet<String> {
         // What UPDATE or ALTER does depends on the rows that it finds.
         old != new || old.contains(&Err(None))
     });
-    differing.flatten().flatten().flatten().collect()
+    // Its rows can outlast a table, in its files or in a partition that has moved on.
+    let dropped = flows.iter().flat_map(|flow| {
+        flow.versions.iter().filter_map(|own| match &own.content {
+            Content::Stored(name) if flow.lives[own.life].dropped.is_some() => Some(name.clone()),
+            _ => None,
+        })
+    });
+    differing.flatten().flatten().flatten().chain(dropped).collect()
 }
 
 /// One thing that both scripts give, by their texts.

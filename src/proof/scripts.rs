@@ -84,7 +84,7 @@ fn unplanned(script: &Script) -> Vec<(usize, String)> {
     let last = script.statements.iter().rfind(creates).map(|own| own.index);
     let shapes =
         |own: &Statement| own.shapes_session() && !own.assignment().is_some_and(|(key, _)| leaves_writes_alone(key));
-    placed(script, |own| own.class == Class::Other || (Some(own.index) < last && shapes(own)))
+    placed(script, |own| matches!(own.class, Class::Other | Class::Metadata) || (Some(own.index) < last && shapes(own)))
 }
 
 /// Statements of one kind, each with the number of queries before it.

@@ -73,15 +73,18 @@ fn mismatch<'a>(
     let edits = subject.query.blocks[block].view.is_none().then_some(edits);
     let cast = Candidate::new(&REWRITE, format!("Cast {} to bigint", text.name), edits);
     let candidate = match (fractions, huge) {
-        (0, 0) => cast.assuming(Assumption::Fact(Condition {
-            fact: format!("each {} that is a number is a whole one below 2^53", text.name),
-            probe,
-            test: Probe::count(
-                table,
-                vec![format!("NOT ({double} <=> {whole}) OR abs({double}) >= 9007199254740992D")],
-            ),
-            held_on: result.map(|result| result.coverage.clone()),
-        })),
+        (0, 0) => cast.assuming(Assumption::Fact(
+            Condition {
+                fact: format!("each {} that is a number is a whole one below 2^53", text.name),
+                probe,
+                test: Probe::count(
+                    table,
+                    vec![format!("NOT ({double} <=> {whole}) OR abs({double}) >= 9007199254740992D")],
+                ),
+                held_on: result.map(|result| result.coverage.clone()),
+            }
+            .into(),
+        )),
         (0, _) => cast.changing_rows("Rows that matched only because a double can't tell their ids apart are gone."),
         _ => Candidate::new(&REWRITE, format!("Store {} as a number", text.name), None).changing_rows(format!(
             "{fractions} of its values are not whole numbers, so a cast would change the matches."

@@ -62,7 +62,7 @@ impl Subject<'_> {
     pub fn offer(&self, candidate: Candidate) -> Fix {
         let Candidate { id, title, edits, mut assumes, mut note, manual, is_across_steps, only_prunes, .. } = candidate;
         let mut script = match edits {
-            Edits::OfStatement(edits) => self.edited(edits),
+            Edits::OfStatement(edits) => self.edited(edits).map(|script| self.with_sound_windows(script)),
             Edits::OfScript(edits) => edit::apply(self.text, &edits),
             Edits::None => None,
         };
@@ -82,7 +82,7 @@ impl Subject<'_> {
                 Assumption::Guard(guard) if !guard.holds && script.take().is_some() => {
                     note = Some(format!("There is no edit, because {}.", guard.otherwise));
                 }
-                Assumption::Fact(fact) => facts.push(fact),
+                Assumption::Fact(fact) => facts.push(*fact),
                 _ => {}
             }
         }

@@ -4,13 +4,14 @@
 use itertools::Itertools;
 
 use super::default_partition::Reading;
-use super::floats::Compared;
 use super::guards::Guard;
+use super::operators::Doubted;
 use super::{Assumption, Subject};
 use crate::evidence::settings::{COST_BASED_OPTIMIZER, CTE_THRESHOLD, MOVES_FILTERS, PREDICATE_PUSHDOWN};
 use crate::flow::Flow;
 use crate::query::{FAILING_FUNCTIONS, Op, Scalar};
 use crate::syntax::functions::calls;
+use crate::syntax::quote;
 use crate::syntax::script::{Script, Statement};
 use crate::syntax::token::{Kind, significant, spelled};
 use crate::syntax::variables::names_in;
@@ -25,11 +26,15 @@ const PRUNES_SHARED_SCAN: &str =
     "Hive 4.0 prunes the scan of a multi-insert by one branch's filter, also for a branch that has none";
 const COMPUTES_SPREADS: &str =
     "Hive's optimizer computes a variance in a way that loses digits, and the edit could change that";
-const FRAMES_FLOATS: &str =
-    "Hive 4.0 computes a window that is ordered by floats in two ways that disagree, and the edit could change which";
+const MISCOMPUTES_WINDOW: &str = "Hive 4.0 miscomputes such a window unless hive.vectorized.execution.ptf.enabled is false, and the edit could change how";
 /// The keys that start so decide which of Hive's operators compare the values.
 const PICKING_OPERATORS: &str = "hive.auto.convert. hive.cbo. hive.execution.engine hive.fetch.task. hive.groupby. hive.map.aggr hive.optimize.c \
     hive.optimize.index. hive.optimize.ppd hive.vectorized.";
+const VECTORIZING: &str = "hive.fetch.task. hive.vectorized.execution.enabled hive.vectorized.execution.reduce.";
+const COMPARES_NAN: &str = "the query can compute a NaN and compare it, on which Hive's operators disagree";
+const SAMPLES: &str = "which rows a TABLESAMPLE takes depends on the plan";
+const MAY_FAIL: &str =
+    "a function that fails on malformed text could meet rows that a filter or join keeps from it now";
 const FAILS_ON_PURPOSE: &str = "a check such as assert_true has to stay as it is";
 const FREEZES_A_VARIABLE: &str = "it would put today's value where the script has a variable";
 
@@ -41,8 +46,12 @@ struct Hazards {
     /// How many aggregates compute a spread.
     spreads: usize,
     fails_on_purpose: bool,
-    frames_floats: bool,
-    floats: Vec<Compared>,
+    miscomputes_window: bool,
+    compares_floats: bool,
+    makes_nan: bool,
+    may_fail: bool,
+    samples: bool,
+    doubted: Vec<Doubted>,
     partitions: Vec<Reading>,
 }
 
@@ -55,17 +64,20 @@ impl Subject<'_> {
     }
 
     fn hazards(&self) -> Hazards {
-        let nodes = self.query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
         let is_spread =
             |node: &&Scalar| matches!(node.op, Op::Aggregate { function, .. } if is_among(SPREADS, function));
         let is_hive_3 = self.case.major_version().is_some_and(|major| major < 4);
         Hazards {
             drops_filter: !is_hive_3 && !self.query.filters_across_lateral_views().is_empty(),
             prunes_shared_scan: self.prunes_shared_scan(),
-            spreads: nodes.filter(is_spread).count(),
+            spreads: self.nodes().filter(is_spread).count(),
             fails_on_purpose: self.fails_on_purpose(),
-            frames_floats: self.has_range_over_floats(),
-            floats: self.compared_floats(),
+            miscomputes_window: self.miscomputes_window(),
+            compares_floats: self.compares_floats(),
+            makes_nan: self.makes_nan(),
+            may_fail: self.nodes().any(may_fail),
+            samples: self.query.blocks.iter().any(|block| significant(block.text).any(|word| word.is("tablesample"))),
+            doubted: self.doubted(),
             partitions: self.partition_readings(),
         }
     }
@@ -97,8 +109,7 @@ impl Subject<'_> {
     fn hazard_within(&self, script: &str, edited: &Script, only_prunes: bool) -> Result<Vec<Assumption>, &'static str> {
         let Some((old, new)) = self.statement.zip(edited.queries().nth(self.case.query)) else { return Ok(Vec::new()) };
         let (before, is_rewritten) = (self.hazards(), old.sql.text != new.sql.text);
-        let after = is_rewritten.then(|| self.after(script, |after| after.hazards()));
-        let after = after.as_ref().unwrap_or(&before);
+        let after = self.after(script, |after| after.hazards());
         let changes = |key: &str| last_value(self.script, old, key) != last_value(edited, new, key);
         let is_replanned = is_rewritten || changes(COST_BASED_OPTIMIZER.0) || changes(CTE_THRESHOLD.0);
         let moves_filters = is_replanned || changes(PREDICATE_PUSHDOWN.0) || changes(MOVES_FILTERS.0);
@@ -107,26 +118,29 @@ impl Subject<'_> {
         // Another form of the query may be one that the optimizer takes, or one that it leaves out.
         let is_optimized = self.case.plan.cbo_skipped().is_none();
         let may_switch_optimizer = changes(COST_BASED_OPTIMIZER.0) || (is_rewritten && !is_optimized);
-        let mut keys =
+        let keys =
             self.script.before(old).chain(edited.before(new)).filter_map(Statement::assignment).map(|(key, _)| key);
-        let picks_operators =
-            |key: &str| changes(key) && PICKING_OPERATORS.split_whitespace().any(|own| key.starts_with(own));
-        let has_other_operators = (is_rewritten && !only_prunes) || keys.any(picks_operators);
+        let keys = keys.filter(|key| changes(key)).collect_vec();
+        let changes_any =
+            |starts: &str| keys.iter().any(|key| starts.split_whitespace().any(|own| key.starts_with(own)));
+        let has_other_operators = (is_rewritten && !only_prunes) || changes_any(PICKING_OPERATORS);
         Err(match () {
             _ if before.fails_on_purpose && is_rewritten => FAILS_ON_PURPOSE,
             _ if (before.drops_filter || after.drops_filter) && moves_filters && !keeps_filters => DROPS_FILTER,
             _ if (before.prunes_shared_scan || after.prunes_shared_scan) && moves_filters => PRUNES_SHARED_SCAN,
             _ if after.spreads != before.spreads || (before.spreads > 0 && may_switch_optimizer) => COMPUTES_SPREADS,
-            _ if (before.frames_floats || after.frames_floats) && has_other_operators => FRAMES_FLOATS,
+            _ if (before.miscomputes_window || after.miscomputes_window) && has_other_operators => MISCOMPUTES_WINDOW,
+            _ if before.makes_nan && before.compares_floats && has_other_operators => COMPARES_NAN,
+            _ if before.may_fail && moves_filters && !only_prunes => MAY_FAIL,
+            _ if before.samples && moves_filters => SAMPLES,
             _ if !names_in(old.span.of(self.text)).is_subset(&names_in(new.span.of(script))) => FREEZES_A_VARIABLE,
             _ => {
-                let floats = before.floats.iter().filter(|_| has_other_operators).cloned().collect();
+                let mut doubted = before.doubted.iter().filter(|_| has_other_operators).cloned().collect_vec();
+                doubted.extend(changes_any(VECTORIZING).then(|| self.doubted_arithmetic()).into_iter().flatten());
                 let partitions =
                     before.partitions.iter().chain(&after.partitions).filter(|_| moves_filters && !only_prunes);
                 let read = |table: &str| self.case.reads.get(table);
-                return Ok(
-                    [self.without_odd_floats(floats), self.without_default_partitions(partitions, read)].concat()
-                );
+                return Ok([self.without_oddities(doubted), self.without_default_partitions(partitions, read)].concat());
             }
         })
     }
@@ -153,26 +167,30 @@ impl Subject<'_> {
             writers.flat_map(|(statement, _)| flow.dependents(statement)).filter_map(|own| flow.steps[own].query);
         let readers = hazards(self.text, &readers.unique().collect_vec());
         let either = || before.iter().chain(&after);
+        let any = |has: fn(&Hazards) -> bool| either().chain(&readers).any(has);
         Err(match () {
             // A step that nothing reads has only gone.
             _ if after.is_empty() && readers.is_empty() => return Ok(Vec::new()),
             _ if either().any(|own| own.drops_filter) => DROPS_FILTER,
             _ if either().any(|own| own.prunes_shared_scan) => PRUNES_SHARED_SCAN,
             _ if before.len() != after.len() && either().any(|own| own.spreads > 0) => COMPUTES_SPREADS,
-            _ if either().chain(&readers).any(|own| own.frames_floats) => FRAMES_FLOATS,
+            _ if any(|own| own.miscomputes_window) => MISCOMPUTES_WINDOW,
+            _ if any(|own| own.makes_nan) && any(|own| own.compares_floats) => COMPARES_NAN,
+            _ if any(|own| own.may_fail) => MAY_FAIL,
+            _ if any(|own| own.samples) => SAMPLES,
             _ => {
-                let floats =
-                    self.at_their_sources(&flow, before.iter().chain(&readers).flat_map(|own| own.floats.clone()));
+                let doubted =
+                    self.at_their_sources(&flow, before.iter().chain(&readers).flat_map(|own| own.doubted.clone()));
                 let listed = |table: &str| self.case.tables.get(table)?.partition_names.as_ref();
                 let partitions = self.without_default_partitions(after.iter().flat_map(|own| &own.partitions), listed);
-                return Ok([self.without_odd_floats(floats), partitions].concat());
+                return Ok([self.without_oddities(doubted), partitions].concat());
             }
         })
     }
 
-    /// No probe can read a table that the script fills, so any float of a stored table that its steps name may be among its values.
-    fn at_their_sources(&self, flow: &Flow, compared: impl Iterator<Item = Compared>) -> Vec<Compared> {
-        let at_source = |own: Compared| {
+    /// No probe can read a table that the script fills, so any column of a stored table that its steps name may be among its values.
+    fn at_their_sources(&self, flow: &Flow, doubted: impl Iterator<Item = Doubted>) -> Vec<Doubted> {
+        let at_source = |own: Doubted| {
             let Some(writer) = flow.steps.iter().rposition(|step| step.writes().contains(&own.table)) else {
                 return vec![own];
             };
@@ -180,25 +198,18 @@ impl Subject<'_> {
             let named = stored
                 .cartesian_product(&flow.steps[..=writer])
                 .filter(|(table, step)| step.body.tables.contains(&table.name));
-            let floats = named.flat_map(|(table, step)| {
+            let columns = named.flat_map(|(table, step)| {
                 let text = &step.body.text;
                 let is_named = move |name: &String| text.words.contains(name) || text.sql.contains('*');
-                table
-                    .columns
-                    .iter()
-                    .filter(move |column| column.data_type.is_floating() && is_named(&column.name))
-                    .map(move |column| (table, column))
+                table.columns.iter().filter(move |column| is_named(&column.name)).map(move |column| (table, column))
             });
-            floats
-                .map(|(table, column)| Compared {
-                    table: table.name.clone(),
-                    filters: Vec::new(),
-                    column: column.name.clone(),
-                    ..own
-                })
-                .collect()
+            let of_column = columns.filter_map(|(table, column)| {
+                let (oddity, value) = (own.oddity.of_source(&column.data_type)?, quote::name(&column.name));
+                Some(Doubted { table: table.name.clone(), filters: Vec::new(), oddity, value })
+            });
+            of_column.collect()
         };
-        compared.flat_map(at_source).collect()
+        doubted.flat_map(at_source).collect()
     }
 
     /// For any edit: no value that a variable has today is newly written out.
@@ -211,6 +222,13 @@ impl Subject<'_> {
         let is_frozen = |value: &str| count(self.text, value) == 0 && count(script, value) > 0;
         Guard { holds: !values.any(is_frozen), otherwise: FREEZES_A_VARIABLE }
     }
+}
+
+/// Hive's functions give NULL for a value that they can't read, except for XML and for a pattern.
+fn may_fail(node: &Scalar) -> bool {
+    let name = node.function().or(node.operator()).unwrap_or_default().trim_start_matches("not ");
+    let takes_pattern = is_among("rlike regexp regexp_extract regexp_replace split str_to_map", name);
+    name.starts_with("xpath") || (takes_pattern && node.args.iter().skip(1).any(|own| !own.is_constant()))
 }
 
 fn last_value<'s>(script: &'s Script, query: &Statement, key: &str) -> Option<&'s str> {

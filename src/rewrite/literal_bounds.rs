@@ -97,6 +97,6 @@ pub fn at(subject: &Subject, scan: usize, partner: &Partner) -> Candidate {
         format!("Add {}", between("")),
         subject.restrict_scan(scan, |prefix| vec![between(prefix)]),
     )
-    .assuming(Assumption::Fact(Condition { fact, probe, test, held_on: Some(Coverage::Complete) }))
+    .assuming(Assumption::Fact(Condition { fact, probe, test, held_on: Some(Coverage::Complete) }.into()))
     .manual()
 }

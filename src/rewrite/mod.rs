@@ -6,17 +6,18 @@
 
 mod assumed;
 mod default_partition;
-mod floats;
 mod gate;
 pub mod guards;
 mod hazards;
 mod kit;
+mod operators;
 #[cfg(test)]
 mod spellings;
 mod subject;
 #[cfg(test)]
 pub mod tests;
 pub mod time_range;
+mod vectorized_windows;
 
 // The registry: a file that is listed here, and submits its `REWRITE`, is found.
 pub mod add_limit;
@@ -136,7 +137,7 @@ pub enum Assumption {
     /// Something that has to follow from the query itself. If it does not, the edits are not offered.
     Guard(Guard),
     /// A fact of the data, which a probe tests.
-    Fact(Condition),
+    Fact(Box<Condition>),
     /// A fact of the data for which we have no probe.
     Untested,
     /// The author meant other rows than the query gives.

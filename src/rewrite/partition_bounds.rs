@@ -120,7 +120,7 @@ fn derive(subject: &Subject, scan: usize, read: &Read, calendar: &Calendar, rang
     };
     let mut candidate = Candidate::new(&REWRITE, title, edits(subject, scan, calendar, ranges, predicates))
         .only_pruning()
-        .assuming(Assumption::Fact(condition));
+        .assuming(Assumption::Fact(condition.into()));
     if slack.after.is_none() {
         candidate = candidate.note(format!(
             "Some rows land in a later {partition} than their {column}, so an upper bound would lose them."

@@ -63,7 +63,7 @@ fn candidate<'k>(
 }
 
 /// A query's own SET line is changed. A new line is taken back after the query if others follow, and the old value is known.
-fn setting_edits(subject: &Subject, key: &str, value: &str) -> Option<Vec<Edit>> {
+pub(super) fn setting_edits(subject: &Subject, key: &str, value: &str) -> Option<Vec<Edit>> {
     let (script, statement) = (subject.script, subject.statement.filter(|own| !own.is_sourced)?);
     let (set, own) = (format!("SET {key}={value}"), line_of(subject, key));
     if let Some(own) = own.filter(|own| script.queries().count() == 1 && !own.is_sourced) {

@@ -114,6 +114,11 @@ fn script(text: &str) -> String {
     literals(&edit::apply(text, &edits).unwrap_or_default())
 }
 
+/// An entry of the debug log, which starts with a word of its own.
+pub fn log_entry(entry: &str) -> String {
+    entry.split_once(' ').map_or_else(|| script(entry), |(verb, rest)| format!("{verb} {}", script(rest)))
+}
+
 pub fn literals(sql: &str) -> String {
     let (mut out, mut in_shape, mut after_number) = (String::new(), false, false);
     for token in tokens(sql) {

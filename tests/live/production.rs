@@ -64,14 +64,14 @@ fn a_plan_alone_gives_the_findings_that_it_holds() {
         ("join-fanout", "", "SELECT max(a.id + b.id) FROM fact a JOIN fact b ON a.k = b.k"),
         ("not-in-subquery", "", "SELECT count(*) FROM fact WHERE optional NOT IN (SELECT kind FROM dim)"),
         ("no-row-skipping", "ANALYZE", "SELECT max(id) FROM fact WHERE scattered % 1000 = 7"),
-        ("row-format", "VECTORIZATION", "SELECT max(k + 1) FROM dim_as_text"),
+        ("row-format", "VECTORIZATION", "SELECT max(k + 1) FROM text_of_dim"),
         (
             "repeated-branch",
             "",
             "SELECT max(id) FROM fact WHERE k = 1 UNION ALL SELECT min(skewed) FROM fact WHERE k = 2 UNION ALL SELECT sum(scattered) FROM fact WHERE k = 3",
         ),
     ];
-    hive.sql("CREATE TABLE IF NOT EXISTS dim_as_text STORED AS TEXTFILE AS SELECT * FROM dim");
+    hive.sql("CREATE TABLE IF NOT EXISTS text_of_dim STORED AS TEXTFILE AS SELECT * FROM dim");
     let rules = |options: &str, sql: &str| {
         let plan = hive.sql(&format!("SET hive.optimize.shared.work=false; EXPLAIN {options} {sql}")).join("\n");
         crate::support::check_saved(plan.as_bytes()).json()["queries"][0]["findings"].to_string()

@@ -152,7 +152,7 @@ fn a_conditional_fix_is_written_once_its_fact_is_accepted_and_is_tested_again() 
     let tuned = fs::read_to_string(dir.path().join("tuned.sql")).unwrap();
     assert!(tuned.contains("-- hivetune: assumes no two") && !tuned.contains("LEFT JOIN"), "{tuned}");
     assert_eq!(hive.run("check", &["--probe", "-e", &tuned]).code, 0);
-    hive.sql("INSERT INTO lookup VALUES (5, 'twice')");
+    hive.sql("INSERT INTO lookup VALUES (5, 'name 5')");
     let broken = hive.run("check", &["--probe", "-e", &tuned]);
     assert!(broken.code == 1 && broken.out.contains("assumption-broken"), "{broken:?}");
 }

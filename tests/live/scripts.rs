@@ -68,7 +68,12 @@ fn every_step_is_planned_against_what_its_inputs_would_hold() {
 #[test]
 fn a_wasteful_script_loses_its_waste_and_leaves_the_same_tables() {
     let (hive, wasteful) = (hive(), script("wasteful"));
-    let tuned = hive.run("tune", &["--format", "json", "--allow-temporary", "--made-up-tables", "0", &wasteful]).json();
+    let tuned = hive
+        .run(
+            "tune",
+            &["--format", "json", "--allow-temporary", "--allow-conditional", "--made-up-tables", "0", &wasteful],
+        )
+        .json();
     let kept = list(&tuned["across"])
         .iter()
         .filter(|step| step["outcome"] == "kept")
@@ -142,7 +147,7 @@ fn a_change_of_rows_gets_the_fixes_of_its_select() {
         format!("DELETE FROM merged WHERE id IN (SELECT id FROM ({recent}) d)"),
     ] {
         let fixed = hive.check(&change, &[]).fixed("partition-filter-derived");
-        assert!(fixed.starts_with(&change[..16]) && hive.check(&fixed, &[]).partitions_read() < 10, "{fixed}");
+        assert!(fixed.contains(&change[..16]) && hive.check(&fixed, &[]).partitions_read() < 10, "{fixed}");
     }
 }
 

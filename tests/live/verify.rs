@@ -129,7 +129,7 @@ fn what_proves_nothing_is_unknown() {
             "SELECT count(*), sum(-k) FROM dim WHERE k * 2 = 3",
             "no row matched",
         ),
-        (&format!("{loaded} k < 1500"), &format!("{loaded} k < 1600"), "what line 1 does to t.stage is not followed"),
+        (&format!("{loaded} k < 1500"), &format!("{loaded} k < 1600"), "reaches across steps"),
         ("SELECT k FROM lottery WHERE r >= 0", "SELECT k FROM dim", "rand()"),
         (coin, "SELECT k FROM dim", "rand()"),
         ("SELECT k FROM dim LIMIT 5", "SELECT k FROM dim LIMIT 5", "LIMIT"),
@@ -171,8 +171,9 @@ fn a_script_is_compared_query_by_query_and_nothing_is_written() {
         )
     };
     let old = script("k", "k < 5");
-    let report = assert_verdict(&hive, [&old, &script("k + 0", "5 > k")], ONCE, "same", "(3,000)");
-    assert_eq!(list(&report["queries"]).iter().map(|query| &query["number"]).collect::<Vec<_>>(), [2, 3]);
+    let report = assert_verdict(&hive, [&old, &script("k + 0", "k < 5")], ONCE, "same", "(1,000)");
+    assert_eq!(list(&report["queries"]).iter().map(|query| &query["number"]).collect::<Vec<_>>(), [2]);
+    assert_verdict(&hive, [&old, &script("k", "5 > k")], ONCE, "unknown", "--allow-temporary");
     assert_verdict(&hive, [&old, &script("k", "k < 6")], ONCE, "different", "1 row only before");
     assert_verdict(&hive, [&old, &old.replace("INTO days", "OVERWRITE TABLE days")], ONCE, "different", "written");
     assert_eq!(hive.sql("SELECT count(i + 0) FROM n"), ["50000"]);

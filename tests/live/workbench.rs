@@ -66,11 +66,8 @@ fn the_screen_answers_while_the_server_does_not() {
 #[test]
 fn a_colleague_follows_live_and_then_carries_on() {
     let (hive, dir) = (hive(), tempfile::tempdir().unwrap());
-    let mut owner = Terminal::start(
-        dir.path(),
-        &["-u", &hive.url, "-n", "first", "-p", "hunter2", "--min-bytes", "0", "-e", QUERY],
-        &[],
-    );
+    let mut owner =
+        Terminal::start(dir.path(), &["-u", &hive.url, "-n", "first", "--min-bytes", "0", "-e", QUERY], &[]);
     owner.see("reads 10 of 10").press("a").see("Get actual rows").press("\r").see("Measured by");
     owner.press("L").see("Share the session live?").press("y").see("SHARED");
     let shared = fs::read_dir(dir.path())
@@ -100,7 +97,8 @@ fn a_colleague_follows_live_and_then_carries_on() {
     follower.see("no longer shared");
 
     let case = fs::read_to_string(dir.path().join("query.case.json")).unwrap();
-    assert!(!case.contains("hunter2") && case.contains("looks right"));
+    let password = fs::read_to_string(hive.url.rsplit_once("passwordFile=").unwrap().1).unwrap();
+    assert!(!case.contains(password.trim()) && case.contains("looks right"));
     let mut second = Terminal::start(dir.path(), &["open", "-u", &hive.url, "-n", "second", "query.case.json"], &[]);
     second.see("revision 2 of 2").press("h").see("first (revision 2").press("q").see("f fix");
     second.press("v").see("and took").press("\r").see("same rows (1)");

@@ -118,6 +118,27 @@ fixes! {
     a_date_that_orc_moves_is_compared_as_it_is_stored:
         "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, date_add('1582-10-08', id) AS day FROM o;
          SELECT id FROM stage WHERE day >= DATE '1582-10-15' /* probe */",
+    a_date_past_9999_is_lost_in_text:
+        "CREATE TEMPORARY TABLE stage AS SELECT id, date_add(DATE '9999-12-30', id) AS day FROM t; SELECT id, day IS NULL AS lost FROM stage /* probe */",
+    a_sample_is_taken_before_its_readers_filter:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id FROM t TABLESAMPLE(2 ROWS) s; SELECT id FROM stage WHERE id > 1",
+    a_pattern_meets_no_row_of_another_branch:
+        "SELECT id, k RLIKE if(id = 2, '(', k) AS fits FROM t WHERE id > 2 UNION ALL SELECT id, true FROM t WHERE id = 2",
+    a_number_among_spaces_is_cast_as_it_was:
+        "SET hive.vectorized.execution.enabled=false; SELECT sum(CAST(txt AS int)) AS total FROM o /* probe */",
+    an_int_wraps_as_it_did:
+        "SET hive.vectorized.execution.enabled=false; SELECT label, high + 1 > high AS grows FROM r ORDER BY label /* probe */",
+    a_computed_nan_is_compared_as_it_was:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, pow(v - 2, 0.5) AS root FROM o; SELECT id FROM stage WHERE root > 1",
+    if_not_exists_finds_the_lasting_table_of_a_temporary_ones_name:
+        "CREATE TEMPORARY TABLE IF NOT EXISTS earlier STORED AS ORC AS SELECT id AS a, c AS b FROM t; SELECT a FROM earlier",
+    a_running_total_of_an_expression_reads_its_own_argument:
+        "SELECT l.id, sum(coalesce(g.v, 0)) AS total FROM o l JOIN o g ON g.c = l.c AND g.id <= l.id GROUP BY l.id",
+    an_expression_is_not_inlined_into_a_running_total:
+        "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, c, coalesce(v, 0) AS w FROM o;
+         SELECT id, sum(w) OVER (PARTITION BY c ORDER BY id) AS total FROM stage",
+    windows_that_are_computed_row_by_row_on_purpose_stay_so:
+        "SET hive.vectorized.execution.enabled=false; SELECT id, sum(coalesce(v, 0)) OVER (PARTITION BY c ORDER BY id) AS total FROM o",
     structs_are_not_stacked:
         "SELECT id, st FROM o WHERE v > 1 UNION ALL SELECT c, st FROM o WHERE v < 3",
     a_correlated_total_without_a_match_is_what_hive_makes_of_it:
@@ -186,6 +207,7 @@ fn what_a_replay_leaves_out_is_never_called_the_same() {
         "DROP DATABASE IF EXISTS rp CASCADE; CREATE DATABASE rp; USE rp;
          CREATE TABLE s STORED AS ORC AS SELECT k FROM t.dim WHERE k IN (1, 2); CREATE TABLE w LIKE s; CREATE VIEW v AS SELECT k FROM s;
          CREATE TABLE p (k int) PARTITIONED BY (d string) STORED AS ORC; INSERT INTO p VALUES (1, 'x'), (2, 'y');
+         ALTER TABLE p ADD PARTITION (d='empty'); CREATE EXTERNAL TABLE outer_rows (k int); INSERT INTO outer_rows VALUES (77);
          CREATE TABLE grown (k int) PARTITIONED BY (d string) STORED AS PARQUET; INSERT INTO grown VALUES (1, 'x'); ALTER TABLE grown ADD COLUMNS (z int)",
     );
     let (files, shared) = (dir.path().display(), hive.folder("rp.s").display().to_string());
@@ -233,6 +255,35 @@ fn what_a_replay_leaves_out_is_never_called_the_same() {
         ),
         ("INSERT INTO w SELECT k FROM s; DROP {TABLE|VIEW} IF EXISTS v", temporary),
         ("CREATE DATABASE {IF NOT EXISTS|} rp; INSERT INTO w SELECT k FROM s", temporary),
+        (
+            "INSERT INTO p PARTITION (d='z') SELECT 1; INSERT INTO w SELECT k FROM s; {INSERT INTO w SELECT k FROM p WHERE d = 'z'|}",
+            temporary,
+        ),
+        ("INSERT {INTO|OVERWRITE} TABLE outer_rows SELECT k FROM s; DROP TABLE outer_rows", temporary),
+        (
+            "CREATE TEMPORARY TABLE g STORED AS ORC AS SELECT k, {0.3D|0.1D + 0.2D} AS x FROM s; SELECT k FROM g WHERE x <= 0.3D",
+            &[],
+        ),
+        (
+            "CREATE TEMPORARY TABLE g STORED AS ORC AS SELECT k FROM s DISTRIBUTE BY 1 SORT BY k {|DESC}; SELECT collect_list(k) AS l FROM g",
+            &[],
+        ),
+        (
+            "CREATE TEMPORARY TABLE g STORED AS ORC AS SELECT map({'a', k, 'b', 2|'b', 2, 'a', k}) AS m FROM s; SELECT map_keys(m)[0] AS f FROM g",
+            &[],
+        ),
+        (
+            "{|SET hive.vectorized.execution.enabled=false;} INSERT INTO w SELECT CAST(concat(' ', k) AS int) FROM s",
+            &[],
+        ),
+        ("{CREATE TEMPORARY TABLE IF NOT EXISTS s AS SELECT 9 AS k; SELECT k FROM s|SELECT 9 AS k}", temporary),
+        ("{INSERT OVERWRITE TABLE w|DROP TABLE w; CREATE TABLE w STORED AS ORC AS} SELECT k FROM s", lasting),
+        (
+            "ALTER TABLE p ADD {|IF NOT EXISTS} PARTITION (d='empty'); INSERT INTO p PARTITION (d='empty') SELECT k FROM s",
+            lasting,
+        ),
+        ("INSERT INTO w SELECT k FROM s; {|ALTER TABLE absent CONCATENATE}", temporary),
+        ("INSERT INTO w SELECT k FROM s; {|DESCRIBE absent}", &[]),
         ("{|EXPLAIN} INSERT INTO w SELECT k FROM s", temporary),
         (
             "CREATE TABLE n (k int {NOT NULL|}) STORED AS ORC TBLPROPERTIES ('transactional'='true'); INSERT INTO n SELECT k FROM s",

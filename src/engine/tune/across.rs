@@ -161,7 +161,8 @@ impl Tuner<'_> {
         let scripts = [original, tuning.script.as_str()];
         let whole = match self.engine.replay_scripts(scripts).await {
             Err(error) if !is_fatal(&error) => {
-                return Ok(self.engine.say(format!("The whole script can't be run: {error:#}")));
+                self.engine.say(format!("The whole script can't be run: {error:#}"));
+                return Ok(());
             }
             verification => verification?.overall,
         };

@@ -143,5 +143,5 @@ fn tested(subject: &Subject, condition: Condition, holds: fn(i64) -> bool) -> Op
     let answer = subject.case.answer_to(&condition.probe);
     let held_on = answer.map(|answer| answer.coverage.clone());
     let stands = answer.is_none_or(|answer| answer.number(0).is_some_and(holds));
-    stands.then_some(Assumption::Fact(Condition { held_on, ..condition }))
+    stands.then_some(Assumption::Fact(Box::new(Condition { held_on, ..condition })))
 }

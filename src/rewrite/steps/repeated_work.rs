@@ -72,6 +72,7 @@ fn shared(within: Within, piece: &Piece) -> Option<Candidate> {
         own.print == piece.print
             && written((statement, own)).map(spelled) == Some(spelled(text))
             && within.means_the_same(text, first, last)
+            && within.stay_the_same(tables.iter(), first, last)
             && tables.iter().all(|table| version(within, statement, table) == version(within, within.own, table))
     };
     let uses = all.filter(is_same).collect_vec();

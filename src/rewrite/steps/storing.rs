@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::{Within, only_block};
 use crate::catalog::{Column, Format};
 use crate::evidence::probe::Probe;
-use crate::flow::{Content, Life, ORC_MOVES, format_keeps};
+use crate::flow::{Content, Life, ODD_TIMES, format_keeps};
 use crate::query::{Op, Query, Scalar};
 use crate::rewrite::guards::Guard;
 use crate::rewrite::kit::found_none;
@@ -42,8 +42,9 @@ impl Within<'_> {
                 _ if life.is_partitioned_by(column) => !matters(column),
                 _ if format_keeps(format, &column.data_type) || (is_columnar && !matters(column)) => true,
                 _ if format == "orc" && self.comes_from_orc(writer, position, &column.data_type) => true,
-                _ if (is_columnar && column.data_type == Type::Date)
-                    || (format == "orc" && column.data_type == Type::Timestamp) =>
+                _ if (format == "parquet" && column.data_type == Type::Date)
+                    || (matches!(format, "orc" | "textfile")
+                        && matches!(column.data_type, Type::Date | Type::Timestamp)) =>
                 {
                     self.sources(writer, position, 0).map(|sources| times.extend(sources)).is_some()
                 }
@@ -57,11 +58,19 @@ impl Within<'_> {
             }
         }
         let is_moved = |values: &[String]| {
-            values.iter().map(|own| format!("CAST({own} AS string) RLIKE '{ORC_MOVES}'")).join(" OR ")
+            values.iter().map(|own| format!("CAST({own} AS string) RLIKE '{ODD_TIMES}'")).join(" OR ")
         };
         let texts =
             self.none_is(texts, |values| life.damages_any(values), "holds a line break or a delimiter, or is \\N");
-        [texts, self.none_is(times, is_moved, "lies in October 1582 or in the last second of 1969")].concat()
+        [
+            texts,
+            self.none_is(
+                times,
+                is_moved,
+                "lies in October 1582, in the last second of 1969 or outside the years 1 to 9999",
+            ),
+        ]
+        .concat()
     }
 
     /// For each table, the fact that none of these values meets a test.

@@ -1,0 +1,226 @@
+//! Values on which Hive's operators disagree. Any new plan can pick other operators, so the gate makes each edit rest on the
+//! fact that the query meets none of them.
+
+use itertools::Itertools;
+
+use super::guards::Guard;
+use super::kit::found_none;
+use super::{Assumption, Subject};
+use crate::catalog::Table;
+use crate::evidence::probe::Probe;
+use crate::query::{ColumnId, Op, Operator, Relation, Scalar};
+use crate::syntax::ast::SetKind;
+use crate::syntax::layout::term;
+use crate::syntax::quote;
+use crate::syntax::types::Type;
+use crate::text::{self, is_among};
+
+const HOLDS_ODD_VALUES: Guard = Guard {
+    holds: false,
+    otherwise: "the query meets a value on which Hive's operators disagree, such as NaN or a number among spaces",
+};
+const COMPARISONS: [&str; 11] = ["=", "==", "<>", "!=", "<", "<=", ">", ">=", "<=>", "between", "not between"];
+
+/// The ways in which they disagree.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Oddity {
+    /// A window keeps 0.0 and -0.0 apart as keys, and GROUP BY may not.
+    NanOrZero,
+    /// Row by row NaN is greater than any number, and vectorized it fails every test.
+    Nan,
+    /// Row by row ' 2' is cast to 2, and vectorized to NULL.
+    Padded,
+    /// The same for text from which the cast takes some part that we can't name.
+    PaddedWithin,
+    /// Vectorized, an int is computed in 64 bits and wraps only when it is stored.
+    Overflow,
+}
+
+/// A value over one table's columns that must not be odd.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Doubted {
+    pub table: String,
+    /// Those on the table's partitions.
+    pub filters: Vec<String>,
+    pub oddity: Oddity,
+    pub value: String,
+}
+
+impl Oddity {
+    /// SQL that finds such a value, and the words for it.
+    fn test(self, value: &str) -> (String, &'static str) {
+        match self {
+            Oddity::NanOrZero => (format!("CAST({value} AS string) IN ('NaN', '-0.0')"), "is NaN or -0.0"),
+            Oddity::Nan => (format!("CAST({value} AS string) IN ('NaN')"), "is NaN"),
+            Oddity::Padded => {
+                (format!(r"{value} RLIKE '^\\s+[-+.0-9]+\\s*$|^[-+.0-9]+\\s+$'"), "is a number among spaces")
+            }
+            Oddity::PaddedWithin => (format!(r"{value} RLIKE '\\s[-+.]*[0-9]|[0-9]\\s'"), "has a space beside a digit"),
+            Oddity::Overflow => (format!("abs({value}) > {}", i32::MAX), "is too large for an int"),
+        }
+    }
+
+    /// The same for any stored column from which such a value may be computed. `None` if its type can't give one.
+    pub fn of_source(self, source: &Type) -> Option<Oddity> {
+        match self {
+            Oddity::Padded | Oddity::PaddedWithin => source.is_text().then_some(Oddity::PaddedWithin),
+            _ => source.is_floating().then_some(self),
+        }
+    }
+}
+
+/// The operands of a node whose order or equality counts, and whether they are keys.
+fn operands<'s, 'a>(node: &'s Scalar<'a>) -> Vec<(&'s Scalar<'a>, bool)> {
+    let all = |scalars: &'s [Scalar<'a>], is_key| scalars.iter().map(|own| (own, is_key)).collect_vec();
+    let is_extreme = node.function().is_some_and(|name| is_among("min max greatest least nullif array_contains", name));
+    match (&node.op, node.window_parts()) {
+        (_, Some([own, partition, order])) => {
+            [all(if is_extreme { own } else { &[] }, false), all(partition, true), all(order, true)].concat()
+        }
+        (Op::Operator("case"), _) => all(&node.args[..1], false),
+        (Op::Operator(operator), _)
+            if COMPARISONS.contains(operator) || operator.ends_with("in") || operator.contains("distinct") =>
+        {
+            all(&node.args, node.args.iter().filter(|own| !own.is_constant()).count() > 1)
+        }
+        (
+            Op::Subquery(..) | Op::Aggregate { distinct: true, .. } | Op::Aggregate { function: "collect_set", .. },
+            _,
+        ) => all(&node.args, true),
+        _ => all(if is_extreme { &node.args } else { &[] }, false),
+    }
+}
+
+impl Subject<'_> {
+    fn compared_in(&self, relation: &Relation) -> Vec<(ColumnId, bool)> {
+        let keys = match &relation.operator {
+            Operator::Aggregate { keys, .. } | Operator::Sort { keys, .. } => keys.as_slice(),
+            _ => &[],
+        };
+        let nodes = relation.operator.scalars().into_iter().flat_map(Scalar::walk).flat_map(operands);
+        let floats = nodes.chain(keys.iter().map(|key| (key, true))).filter(|(own, _)| own.data_type.is_floating());
+        let read =
+            floats.flat_map(|(own, is_key)| own.columns().filter_map(Scalar::column).map(move |id| (id, is_key)));
+        let is_by_row = match relation.operator {
+            Operator::Set(set) => !set.all || set.kind != SetKind::Union,
+            ref other => matches!(other, Operator::Distinct),
+        };
+        let whole = relation.columns.iter().filter(|id| is_by_row && self.query.column(**id).data_type.is_floating());
+        read.chain(whole.map(|id| (*id, true))).collect()
+    }
+
+    pub(super) fn doubted(&self) -> Vec<Doubted> {
+        let compared = self.query.relations().flat_map(|relation| self.compared_in(relation));
+        let floats =
+            compared.flat_map(|(id, is_key)| self.at_origins(id, if is_key { Oddity::NanOrZero } else { Oddity::Nan }));
+        let casts = self.nodes().filter(|node| node.op == Op::Cast && node.data_type.is_integer()).flat_map(|cast| {
+            let (value, is_trimmed) = (&cast.args[0], cast.args[0].unwrapped().function() == Some("trim"));
+            let oddity = match () {
+                _ if value.data_type.is_text() && !is_trimmed => Oddity::Padded,
+                _ if value.data_type.is_floating() && cast.data_type != Type::BigInt => Oddity::Overflow,
+                _ => return Vec::new(),
+            };
+            self.at_scans(value, oddity, |own| Some(term(&own.sql()))).unwrap_or_else(|| {
+                value.columns().filter_map(Scalar::column).flat_map(|id| self.at_origins(id, oddity)).collect()
+            })
+        });
+        floats.chain(casts).collect()
+    }
+
+    /// Sums and products of ints, which count where an edit switches the vectorized operators on or off.
+    pub(super) fn doubted_arithmetic(&self) -> Vec<Doubted> {
+        let widened = |own: &Scalar| match own.unwrapped().args.as_slice() {
+            [left, right] => {
+                Some(format!("CAST({} AS bigint) {} {}", left.sql(), own.unwrapped().operator()?, term(&right.sql())))
+            }
+            _ => None,
+        };
+        let sums =
+            self.nodes().filter(|node| node.data_type == Type::Int && matches!(node.operator(), Some("+" | "-" | "*")));
+        sums.filter_map(|node| self.at_scans(node, Oddity::Overflow, widened)).flatten().collect()
+    }
+
+    /// Whether it may compute a NaN from ordinary numbers, which no probe of a table would find.
+    pub(super) fn makes_nan(&self) -> bool {
+        self.nodes().filter(|node| !node.is_constant()).any(|node| match (node.function(), node.args.as_slice()) {
+            (Some("pow" | "power"), [_, exponent]) => !exponent.data_type.is_integer(),
+            (name, _) => matches!(name, Some("asin" | "acos")),
+        })
+    }
+
+    pub(super) fn compares_floats(&self) -> bool {
+        self.query.relations().any(|relation| {
+            let mut compared = relation.operator.scalars().into_iter().flat_map(Scalar::walk).flat_map(operands);
+            compared.any(|(own, _)| own.data_type.is_floating()) || !self.compared_in(relation).is_empty()
+        })
+    }
+
+    pub(super) fn nodes(&self) -> impl Iterator<Item = &Scalar<'_>> {
+        self.query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk)
+    }
+
+    /// `None` for a value that is not computed from one row of a table.
+    fn at_scans(
+        &self,
+        value: &Scalar,
+        oddity: Oddity,
+        sql: impl Fn(&Scalar) -> Option<String>,
+    ) -> Option<Vec<Doubted>> {
+        let mut all = (0..self.query.blocks.len()).map(|block| self.query.trace(block, value));
+        let traced = all.find(|own| !own.is_empty()).filter(|own| own.iter().all(|own| !own.path.partial))?;
+        let doubted = |own: &crate::query::Traced| {
+            let table = self.case.tables.get(&self.query.scans[own.scan].table)?;
+            Some(Doubted {
+                table: table.name.clone(),
+                filters: self.partition_filters(table),
+                oddity,
+                value: sql(&own.value)?,
+            })
+        };
+        traced.iter().map(doubted).collect()
+    }
+
+    fn at_origins(&self, column: ColumnId, oddity: Oddity) -> Vec<Doubted> {
+        let doubted = |(name, column): (&str, &str)| {
+            let table = self.case.tables.get(name)?;
+            let oddity = oddity.of_source(&table.column(column)?.data_type)?;
+            Some(Doubted {
+                table: name.to_owned(),
+                filters: self.partition_filters(table),
+                oddity,
+                value: quote::name(column),
+            })
+        };
+        self.query.origins(column).into_iter().filter_map(doubted).collect()
+    }
+
+    fn partition_filters(&self, table: &Table) -> Vec<String> {
+        let Ok(scan) = self.query.scans.iter().positions(|scan| scan.table == table.name).exactly_one() else {
+            return Vec::new();
+        };
+        let filters = self
+            .query
+            .filters_on(scan)
+            .iter()
+            .filter(|filter| filter.columns().all(|own| table.is_partition_column(own)));
+        filters.map(|filter| filter.sql.clone()).unique().collect()
+    }
+
+    /// One fact for each table and oddity.
+    pub(super) fn without_oddities(&self, doubted: Vec<Doubted>) -> Vec<Assumption> {
+        let is_implied = |own: &&Doubted| {
+            own.oddity == Oddity::Nan && doubted.contains(&Doubted { oddity: Oddity::NanOrZero, ..(*own).clone() })
+        };
+        let all = doubted.iter().filter(|own| !is_implied(own)).sorted().dedup();
+        let groups = all.chunk_by(|own| (&own.table, &own.filters, own.oddity));
+        let fact = |(table, filters, oddity): (&String, &Vec<String>, Oddity), values: Vec<&String>| {
+            let (tests, listed) =
+                (values.iter().map(|own| oddity.test(own).0).join(" OR "), text::clip(&text::listed(&values, 3), 60));
+            let (words, probe) = (oddity.test("").1, Probe::count(table, [filters.clone(), vec![tests]].concat()));
+            let probe = Probe { purpose: format!("whether {listed} {words}"), ..probe };
+            self.ask(&probe);
+            found_none(self, probe, format!("no {listed} of {table} {words}")).unwrap_or(HOLDS_ODD_VALUES.into())
+        };
+        groups.into_iter().map(|(key, own)| fact(key, own.map(|own| &own.value).collect())).collect()
+    }
+}

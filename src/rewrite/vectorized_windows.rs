@@ -1,0 +1,69 @@
+//! The windows that Hive 4.0 gets wrong when it vectorizes them. It takes no two floats for peers, and an ordered window reads
+//! another column than its argument, unless that is a plain column and no key of its PARTITION BY.
+
+use super::{Subject, settings};
+use crate::evidence::settings::{VECTORIZATION, VECTORIZED_REDUCERS, VECTORIZED_WINDOWS};
+use crate::query::{Op, Query, Scalar};
+use crate::syntax::edit;
+use crate::syntax::token::significant;
+use crate::text::is_among;
+
+impl Subject<'_> {
+    pub(super) fn miscomputes_window(&self) -> bool {
+        self.nodes().any(|node| is_miscomputed(self.query, node)) && self.vectorizes_windows()
+    }
+
+    /// The script may have been edited since the server told its settings.
+    fn vectorizes_windows(&self) -> bool {
+        let original = self.case.parsed_script();
+        [VECTORIZATION, VECTORIZED_REDUCERS, VECTORIZED_WINDOWS].into_iter().all(|switch| {
+            let is_set =
+                || original.statements.iter().any(|own| own.assignment().is_some_and(|(key, _)| key == switch.0));
+            match settings::line_of(self, switch.0).and_then(|line| line.assignment()) {
+                Some((_, value)) => !value.trim().eq_ignore_ascii_case("false"),
+                None => !self.case.settings.is_off(switch) || is_set(),
+            }
+        })
+    }
+
+    /// Where a rewrite brings such a window in, the windows are computed row by row.
+    pub(super) fn with_sound_windows(&self, script: String) -> String {
+        let has_windows = significant(&script).any(|word| word.is("over"));
+        if !has_windows || self.miscomputes_window() {
+            return script;
+        }
+        let switched_off = |after: &Subject| {
+            let edits =
+                after.miscomputes_window().then(|| settings::setting_edits(after, VECTORIZED_WINDOWS.0, "false"));
+            edit::apply(after.text, &edits??)
+        };
+        self.after(&script, switched_off).unwrap_or(script)
+    }
+}
+
+fn is_miscomputed<'a>(query: &Query<'a>, node: &Scalar<'a>) -> bool {
+    let Some([arguments, partition, order]) = node.window_parts() else { return false };
+    let is_ranking = node.function().is_some_and(|name| is_among("row_number rank dense_rank lag lead ntile", name));
+    let frames_floats = !is_ranking
+        && order.iter().any(|key| key.data_type.is_floating())
+        && !significant(node.text()).any(|word| word.is("rows"));
+    let is_misread = |argument: &Scalar<'a>| {
+        let value = computed(query, argument);
+        let is_plain = match value.op {
+            // The optimizer divides a sum by a count.
+            Op::Aggregate { function, .. } => is_among("count sum min max", function),
+            Op::Column(..) | Op::Window { .. } | Op::Star(_) => true,
+            _ => value.is_constant(),
+        };
+        let is_key = partition.iter().any(|key| computed(query, key).is_same_as(value));
+        let casts_text = |own: &Scalar| own.op == Op::Cast && own.args[0].data_type.is_text();
+        (!order.is_empty() && (is_key || !is_plain)) || (!is_plain && value.walk().any(casts_text))
+    };
+    frames_floats || arguments.iter().any(is_misread)
+}
+
+/// Hive merges a subquery's expressions into the SELECT that reads them.
+fn computed<'q, 'a>(query: &'q Query<'a>, scalar: &'q Scalar<'a>) -> &'q Scalar<'a> {
+    let chain = std::iter::successors(Some(scalar), |own| query.value_of(own.column()?));
+    chain.last().unwrap_or(scalar).unwrapped()
+}
