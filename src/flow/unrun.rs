@@ -12,7 +12,7 @@ use crate::syntax::token::{Kind, significant, spelled};
 use crate::text::unqualified;
 
 impl Flow {
-    /// The statements that are never run, such as those on views and databases. The error says why a replay would mislead.
+    /// The statements that are never run, such as those on views, or whose outcome no copy shows. The error says why a replay would mislead.
     pub fn unrun(&self, script: &Script, around: &Surroundings) -> Result<Vec<String>, String> {
         let mentions = |word: &str| self.steps.iter().any(|step| step.body.text.sql.to_lowercase().contains(word));
         let mut unrun = Vec::new();
@@ -57,7 +57,7 @@ impl Flow {
         let remade = self
             .lasting()
             .filter(|(name, version)| around.tables.contains_key(*name) && self.life_of(*version).created.is_some());
-        unrun.extend(remade.map(|(name, _)| name.clone()));
+        unrun.extend(remade.map(|(name, _)| format!("{name} is made anew")));
         Ok(unrun)
     }
 

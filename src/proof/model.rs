@@ -13,7 +13,7 @@ use crate::catalog::Column;
 use crate::evidence::Case;
 use crate::evidence::settings::{leaves_rows_alone, leaves_writes_alone};
 use crate::flow::{Content, Flow, Text, fed_columns, format_keeps};
-use crate::query::{Query, Texts};
+use crate::query::{Op, Query, Scalar, Texts};
 use crate::syntax::classify::Class;
 use crate::syntax::quote;
 use crate::syntax::script::Statement;
@@ -86,13 +86,23 @@ fn is_order_read(case: &Case) -> bool {
     { later }.any(|query| has_map || repeatable::doubt(&case.unplanned_step(&case.script, query)).is_some())
 }
 
+/// Hive can drop a filter over a LATERAL VIEW, misread an expression under a window, and cast text in two ways.
+fn depends_on_its_plan(query: &Query) -> bool {
+    let is_doubtful = |node: &Scalar| match node.window_parts() {
+        Some([arguments, ..]) => arguments.iter().any(|own| own.columns().next().is_some()),
+        None => node.op == Op::Cast && node.data_type.is_integer() && !node.args[0].data_type.is_integer(),
+    };
+    let mut nodes = query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+    !query.filters_across_lateral_views().is_empty() || nodes.any(is_doubtful)
+}
+
 fn of_inputs(case: &Case) -> Result<Vec<TextCheck>, String> {
     let Some((flow, reader)) = case.flow().zip(case.statement()).filter(|_| !case.staged.is_empty()) else {
         return Ok(Vec::new());
     };
     let texts = Texts::new(&reader.sql.text, &case.tables);
-    if case.holds_steps() && !Query::new(&texts, &case.environment()).filters_across_lateral_views().is_empty() {
-        return Err("Hive would drop a filter if the earlier steps were written into the query".to_owned());
+    if case.holds_steps() && depends_on_its_plan(&Query::new(&texts, &case.environment())) {
+        return Err("Hive could compute other values if the earlier steps were written into the query".to_owned());
     }
     if case.parsed_script().before(&reader).any(Statement::is_explained_write) {
         return Err("an earlier write is only explained".to_owned());

@@ -88,8 +88,11 @@ pub fn ensure_alike_unrun(scripts: &[Case; 2], is_temporary: bool) -> Result<(),
     let unrun = |case: &Case| {
         case.flow().unwrap_or_default().unrun(&case.parsed_script(), &case.surroundings.clone().unwrap_or_default())
     };
-    if unrun(&scripts[0])? != unrun(&scripts[1])? {
-        return Err("the scripts differ in a view or a database, and those statements are never run".to_owned());
+    let (old, new) = (unrun(&scripts[0])?, unrun(&scripts[1])?);
+    let differing = old.iter().zip_longest(&new).find(|pair| pair.as_ref().both().is_none_or(|(old, new)| old != new));
+    if let Some(pair) = differing {
+        let what = crate::text::clip(pair.into_right(), 60);
+        return Err(format!("the scripts differ in something that scratch tables can't show ({what})"));
     }
     let settings = |case: &Case| {
         let (script, flow) = (case.parsed_script(), case.flow().unwrap_or_default());

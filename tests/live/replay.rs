@@ -36,13 +36,14 @@ fn without_leave_a_change_across_steps_is_unknown_and_not_kept() {
 #[test]
 fn a_replay_copies_earlier_rows_compares_failures_and_writes_no_table_of_the_users() {
     let hive = hive();
-    hive.sql("CREATE TABLE ledger (k int) PARTITIONED BY (dt string) STORED AS ORC; INSERT INTO ledger VALUES (1, 'old'), (2, 'new')");
-    let state = || [hive.sql("SHOW TABLES"), hive.sql("DESCRIBE FORMATTED ledger"), hive.rows("SELECT * FROM ledger")];
+    hive.sql("CREATE TABLE journal (k int) PARTITIONED BY (dt string) STORED AS ORC; INSERT INTO journal VALUES (1, 'old'), (2, 'new')");
+    let state =
+        || [hive.sql("SHOW TABLES"), hive.sql("DESCRIBE FORMATTED journal"), hive.rows("SELECT * FROM journal")];
     let (before, verify) =
         (state(), |old: &str, new: &str| hive.verify(old, new, &["--allow-temporary", "--budget", "0"]));
-    let old = "INSERT OVERWRITE TABLE ledger PARTITION (dt='new') SELECT k FROM dim WHERE k < 3";
+    let old = "INSERT OVERWRITE TABLE journal PARTITION (dt='new') SELECT k FROM dim WHERE k < 3";
     let appended = verify(old, &old.replace("OVERWRITE", "INTO"));
-    assert_eq!(json!([appended["verdict"], appended["tables"][0]["name"]]), json!(["different", "t.ledger"]));
+    assert_eq!(json!([appended["verdict"], appended["tables"][0]["name"]]), json!(["different", "t.journal"]));
     let guarded = verify(&format!("SELECT assert_true(count(*) = 0) FROM dim WHERE k = 1; {old}"), old);
     assert!(guarded["reason"].as_str().unwrap().contains("only the old script fails, at line 1"), "{guarded:#}");
     let exported = |test: &str| {

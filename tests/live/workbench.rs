@@ -97,8 +97,8 @@ fn a_colleague_follows_live_and_then_carries_on() {
     follower.see("no longer shared");
 
     let case = fs::read_to_string(dir.path().join("query.case.json")).unwrap();
-    let password = fs::read_to_string(hive.url.rsplit_once("passwordFile=").unwrap().1).unwrap();
-    assert!(!case.contains(password.trim()) && case.contains("looks right"));
+    let password = hive.url.split(';').find_map(|part| part.strip_prefix("password=")).unwrap();
+    assert!(!case.contains(password) && case.contains("looks right"));
     let mut second = Terminal::start(dir.path(), &["open", "-u", &hive.url, "-n", "second", "query.case.json"], &[]);
     second.see("revision 2 of 2").press("h").see("first (revision 2").press("q").see("f fix");
     second.press("v").see("and took").press("\r").see("same rows (1)");
@@ -120,6 +120,14 @@ fn one_key_searches_and_another_takes_the_proven_form() {
     let mut terminal = Terminal::start(dir.path(), &["-u", &hive.url, "--made-up-tables", "2"], &[]);
     terminal.see(server()).paste(slow).see("revision 1 of 1").press(ESC).see("T tune").press("T");
     terminal.see("Search for a faster form?").press("\r").see("Read fact once, with a window").see("The best is");
-    terminal.press("\r").see("A window sorts each key's rows once").see("+ FROM (").press("f").see("revision 2 of 2");
+    terminal.press("\r").see("A window sorts each key's rows once").see("+ FROM (").press("f");
+    // A form that rests on a fact may win the race.
+    terminal.until("the form or its question", |own| {
+        ["stay true?", "2 of 2"].iter().any(|text| own.screen().contains(text))
+    });
+    if terminal.screen().contains("stay true?") {
+        terminal.press("y");
+    }
+    terminal.see("revision 2 of 2");
     terminal.press("c").see("same rows (1)").see("faster");
 }

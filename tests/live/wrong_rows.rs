@@ -131,7 +131,7 @@ fixes! {
     a_computed_nan_is_compared_as_it_was:
         "CREATE TEMPORARY TABLE stage STORED AS ORC AS SELECT id, pow(v - 2, 0.5) AS root FROM o; SELECT id FROM stage WHERE root > 1",
     if_not_exists_finds_the_lasting_table_of_a_temporary_ones_name:
-        "CREATE TEMPORARY TABLE IF NOT EXISTS earlier STORED AS ORC AS SELECT id AS a, c AS b FROM t; SELECT a FROM earlier",
+        "CREATE TEMPORARY TABLE IF NOT EXISTS e STORED AS ORC AS SELECT id FROM t; SELECT count(*) AS n FROM e",
     a_running_total_of_an_expression_reads_its_own_argument:
         "SELECT l.id, sum(coalesce(g.v, 0)) AS total FROM o l JOIN o g ON g.c = l.c AND g.id <= l.id GROUP BY l.id",
     an_expression_is_not_inlined_into_a_running_total:
@@ -284,6 +284,14 @@ fn what_a_replay_leaves_out_is_never_called_the_same() {
         ),
         ("INSERT INTO w SELECT k FROM s; {|ALTER TABLE absent CONCATENATE}", temporary),
         ("INSERT INTO w SELECT k FROM s; {|DESCRIBE absent}", &[]),
+        (
+            "CREATE TEMPORARY TABLE g STORED AS ORC AS SELECT k, coalesce(k, 0) AS z FROM s; SELECT k, {sum(z) OVER (PARTITION BY k % 1 ORDER BY k)|0L} AS total FROM g",
+            &[],
+        ),
+        (
+            "CREATE TEMPORARY TABLE g STORED AS ORC AS SELECT k, CAST(concat(' ', k) AS int) AS z FROM s; SELECT {z|k} AS v FROM g",
+            &[],
+        ),
         ("{|EXPLAIN} INSERT INTO w SELECT k FROM s", temporary),
         (
             "CREATE TABLE n (k int {NOT NULL|}) STORED AS ORC TBLPROPERTIES ('transactional'='true'); INSERT INTO n SELECT k FROM s",
@@ -406,4 +414,19 @@ fn no_copy_of_a_text_table_drops_what_it_does_not_declare() {
         hive.run("sql", &["-e", &statements]).assert_fails_with("ASSERT_TRUE");
         assert!(hive.folder(table) == folder && fs::read_dir(folder).unwrap().count() == 102);
     }
+}
+
+#[test]
+fn a_partition_filter_follows_the_scripts_variable_to_another_day() {
+    let hive = hive();
+    hive.sql(
+        "CREATE TABLE in_millis (at bigint) PARTITIONED BY (dt string) STORED AS ORC;
+         INSERT INTO in_millis SELECT unix_timestamp(ts) * 1000, dt FROM daily",
+    );
+    let query =
+        "SELECT count(*) AS n, max(at) AS top FROM in_millis WHERE from_unixtime(at div 1000, 'yyyy-MM-dd') = '${dt}'";
+    let fixed = hive.check(query, &["--probe", "-d", "dt=2026-03-28"]).fixed("partition-filter-derived");
+    let next_day = |script: &str| hive.sql(&format!("SET hivevar:dt=2026-03-29;\n{script}"));
+    assert!(!fixed.contains("2026-03-28") && !next_day(query)[0].starts_with("0\t"), "{fixed}");
+    assert_eq!(next_day(&fixed), next_day(query));
 }

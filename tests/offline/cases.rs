@@ -250,3 +250,17 @@ fn a_side_that_hive_takes_for_endless_gets_no_limit_to_match() {
         .unwrap();
     assert!(finding["fixes"][0]["title"].as_str().unwrap().starts_with("Store this side"), "{finding:#}");
 }
+
+#[test]
+fn no_expiry_overrides_the_history_that_an_iceberg_table_asks_for() {
+    let recorded = fs::read_to_string(in_project("tests/fixtures/cases/iceberg-snapshots.fires.churned.json")).unwrap();
+    let (dir, count) = (tempfile::tempdir().unwrap(), r#""snapshot-count""#);
+    let offered = |property: &str| {
+        let path = dir.path().join("case.json");
+        fs::write(&path, recorded.replace(count, &format!("{property},{count}"))).unwrap();
+        run(&["check", "--min-bytes", "0", "--plan", path.to_str().unwrap()]).out
+    };
+    assert!(offered(r#""history.expire.min-snapshots-to-keep":"105""#).contains("RETAIN LAST 105"));
+    assert!(!offered(r#""history.expire.min-snapshots-to-keep":"5000""#).contains("EXPIRE"));
+    assert!(!offered(r#""gc.enabled":"false""#).contains("EXPIRE"));
+}
