@@ -16,8 +16,9 @@ const REFERENCE: &str = "Please refer to the previous ";
 
 static VERTEX: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^((?:Map|Reducer|Union) \d+|File Merge)(?: \[(\w+)\])?((?: [a-z,]+)*)$"));
-static OPERATOR: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^([A-Z][\w -]*?) ?\[([A-Z_]+_\d+)\](?: \(rows=([^/ ]+)(?:/(\S+))? width=([^)]+)\))?"));
+static OPERATOR: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"^([A-Z][\w -]*?) ?\[([A-Z_]+_\d+)\](?: \((?:runtime: )?rows=([^/ ]+)(?:/(\S+))? width=([^)]+)\))?")
+});
 static SCAN: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^([^@,:]+)@([^,]+),([^,]*),(?:.*?,)?Tbl:(\w+),Col:(\w+),?(.*)"));
 static CONDITION: LazyLock<Regex> = LazyLock::new(|| {

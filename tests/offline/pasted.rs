@@ -94,3 +94,14 @@ fn a_filter_that_calls_the_clock_is_seen_in_a_plan_alone() {
     assert!(with("(dt = from_unixtime(unix_timestamp(), 'yyyy-MM-dd'))"));
     assert!(!with("(product_id < unix_timestamp())") && !with("(dt = '2026-09-01')"));
 }
+
+/// Hive marks the estimates that it has kept from a run that it had to repeat.
+#[test]
+fn estimates_from_an_earlier_run_are_read_like_any() {
+    let plan = fixture("user-level");
+    assert!(plan.contains("(rows="));
+    assert_eq!(
+        read(&plan.replace("(rows=", "(runtime: rows="))["queries"][0]["plan"],
+        read(&plan)["queries"][0]["plan"]
+    );
+}
