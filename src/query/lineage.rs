@@ -59,6 +59,23 @@ impl<'a> Query<'a> {
         traced
     }
 
+    /// The columns from which the result's own are computed.
+    pub fn columns_given(&self) -> std::collections::HashSet<ColumnId> {
+        let results = self.results.iter().flat_map(|&result| &self.relation(result).columns);
+        let (mut given, mut pending) = (std::collections::HashSet::new(), Vec::from_iter(results.copied()));
+        while let Some(id) = pending.pop() {
+            if !given.insert(id) {
+                continue;
+            }
+            let relation = self.relation(self.column(id).relation);
+            let position = relation.columns.iter().position(|own| *own == id).unwrap_or(usize::MAX);
+            pending.extend(self.value_of(id).into_iter().flat_map(Scalar::columns).filter_map(Scalar::column));
+            let branches = relation.inputs.iter().filter(|_| matches!(relation.operator, Operator::Set(_)));
+            pending.extend(branches.filter_map(|&input| self.relation(input).columns.get(position)));
+        }
+        given
+    }
+
     /// The tables and columns from which a column's values are computed, also through aggregates.
     pub fn origins(&self, column: ColumnId) -> Vec<(&str, &str)> {
         let (mut found, mut pending, mut seen) = (Vec::new(), vec![column], std::collections::HashSet::new());

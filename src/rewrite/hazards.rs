@@ -9,7 +9,8 @@ use super::operators::Doubted;
 use super::{Assumption, Subject};
 use crate::evidence::settings::{COST_BASED_OPTIMIZER, CTE_THRESHOLD, MOVES_FILTERS, PREDICATE_PUSHDOWN};
 use crate::flow::Flow;
-use crate::query::{FAILING_FUNCTIONS, Op, Scalar};
+use crate::query::{FAILING_FUNCTIONS, Op, Operator, Relation, Scalar};
+use crate::syntax::ast::Join;
 use crate::syntax::functions::calls;
 use crate::syntax::quote;
 use crate::syntax::script::{Script, Statement};
@@ -32,6 +33,8 @@ const PICKING_OPERATORS: &str = "hive.auto.convert. hive.cbo. hive.execution.eng
     hive.optimize.index. hive.optimize.ppd hive.vectorized.";
 const VECTORIZING: &str = "hive.fetch.task. hive.vectorized.execution.enabled hive.vectorized.execution.reduce.";
 const COMPARES_NAN: &str = "the query can compute a NaN and compare it, on which Hive's operators disagree";
+const LOSES_NULL_KEYS: &str =
+    "Hive 4.0 joins by = in place of <=> if nothing reads the grouped side, and the edit could change where";
 const SAMPLES: &str = "which rows a TABLESAMPLE takes depends on the plan";
 const MAY_FAIL: &str =
     "a function that fails on malformed text could meet rows that a filter or join keeps from it now";
@@ -51,6 +54,7 @@ struct Hazards {
     makes_nan: bool,
     may_fail: bool,
     samples: bool,
+    loses_null_keys: bool,
     doubted: Vec<Doubted>,
     partitions: Vec<Reading>,
 }
@@ -78,8 +82,30 @@ impl Subject<'_> {
             may_fail: self.nodes().any(may_fail),
             samples: self.query.blocks.iter().any(|block| significant(block.text).any(|word| word.is("tablesample"))),
             doubted: self.doubted(),
+            loses_null_keys: self.loses_null_keys(),
             partitions: self.partition_readings(),
         }
+    }
+
+    /// The optimizer makes a semi join of such a join, and forgets that it was null-safe.
+    fn loses_null_keys(&self) -> bool {
+        let query = self.query;
+        let is_null_safe = |relation: &&Relation| match &relation.operator {
+            Operator::Join { kind, condition } if !matches!(kind, Join::Left | Join::Right | Join::Full) => {
+                condition.iter().flat_map(Scalar::walk).any(|own| own.operator() == Some("<=>"))
+            }
+            _ => false,
+        };
+        let is_grouped = |side: &&Relation| {
+            let mut chain =
+                std::iter::successors(Some(*side), |own| Some(query.relation(*own.inputs.iter().exactly_one().ok()?)));
+            chain.any(|own| matches!(own.operator, Operator::Aggregate { .. } | Operator::Distinct))
+        };
+        let sides =
+            query.relations().filter(is_null_safe).flat_map(|join| &join.inputs).map(|&side| query.relation(side));
+        let mut grouped = sides.filter(is_grouped).peekable();
+        let given = grouped.peek().map(|_| query.columns_given()).unwrap_or_default();
+        grouped.any(|side| !side.columns.iter().any(|own| given.contains(own)))
     }
 
     fn prunes_shared_scan(&self) -> bool {
@@ -132,6 +158,7 @@ impl Subject<'_> {
             _ if (before.miscomputes_window || after.miscomputes_window) && has_other_operators => MISCOMPUTES_WINDOW,
             _ if before.makes_nan && before.compares_floats && has_other_operators => COMPARES_NAN,
             _ if before.may_fail && moves_filters && !only_prunes => MAY_FAIL,
+            _ if (before.loses_null_keys || after.loses_null_keys) && is_replanned && !only_prunes => LOSES_NULL_KEYS,
             _ if before.samples && moves_filters => SAMPLES,
             _ if !names_in(old.span.of(self.text)).is_subset(&names_in(new.span.of(script))) => FREEZES_A_VARIABLE,
             _ => {
@@ -177,6 +204,7 @@ impl Subject<'_> {
             _ if any(|own| own.miscomputes_window) => MISCOMPUTES_WINDOW,
             _ if any(|own| own.makes_nan) && any(|own| own.compares_floats) => COMPARES_NAN,
             _ if any(|own| own.may_fail) => MAY_FAIL,
+            _ if any(|own| own.loses_null_keys) => LOSES_NULL_KEYS,
             _ if any(|own| own.samples) => SAMPLES,
             _ => {
                 let doubted =

@@ -139,6 +139,8 @@ fixes! {
          SELECT id, sum(w) OVER (PARTITION BY c ORDER BY id) AS total FROM stage",
     windows_that_are_computed_row_by_row_on_purpose_stay_so:
         "SET hive.vectorized.execution.enabled=false; SELECT id, sum(coalesce(v, 0)) OVER (PARTITION BY c ORDER BY id) AS total FROM o",
+    a_null_key_is_joined_although_nothing_reads_its_total:
+        "SELECT a FROM (SELECT count(DISTINCT o.flag) AS a, count(DISTINCT t.flag) AS b FROM u JOIN o ON o.c = u.id LEFT JOIN t ON t.c = u.id GROUP BY region) z",
     structs_are_not_stacked:
         "SELECT id, st FROM o WHERE v > 1 UNION ALL SELECT c, st FROM o WHERE v < 3",
     a_correlated_total_without_a_match_is_what_hive_makes_of_it:
