@@ -92,7 +92,7 @@ fn depends_on_its_plan(query: &Query) -> bool {
         Some([arguments, ..]) => arguments.iter().any(|own| own.columns().next().is_some()),
         None => node.op == Op::Cast && node.data_type.is_integer() && !node.args[0].data_type.is_integer(),
     };
-    let mut nodes = query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+    let mut nodes = query.nodes();
     !query.filters_across_lateral_views().is_empty() || nodes.any(is_doubtful)
 }
 

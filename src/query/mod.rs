@@ -225,6 +225,11 @@ impl<'a> Query<'a> {
         values.get(relation.columns.iter().position(|own| *own == column)?)
     }
 
+    /// Every node of every relation's expressions.
+    pub fn nodes(&self) -> impl Iterator<Item = &Scalar<'a>> {
+        self.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk)
+    }
+
     /// Every node of an expression and of the subqueries within it.
     pub fn deep<'q>(&'q self, scalar: &'q Scalar<'a>) -> Vec<&'q Scalar<'a>> {
         let subquery = |node: &&Scalar| if let Op::Subquery(_, relation) = node.op { Some(relation) } else { None };

@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Column, Determinism, Op, Operator, Query, Scalar};
+use super::{Column, Determinism, Op, Operator, Query};
 
 #[derive(Debug, Clone)]
 pub struct Shape {
@@ -20,7 +20,7 @@ impl Query<'_> {
     /// `None` for a multi-insert, and where the parser could not follow.
     pub fn shape(&self) -> Option<Shape> {
         let result = self.relation(*self.results.iter().exactly_one().ok()?);
-        let nodes = || self.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+        let nodes = || self.nodes();
         let opaque_relations = self.relations().filter(|relation| matches!(relation.operator, Operator::Opaque));
         Some(Shape {
             columns: result.columns.iter().map(|&id| self.column(id).clone()).collect(),

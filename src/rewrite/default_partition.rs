@@ -30,7 +30,7 @@ impl Subject<'_> {
     }
 
     pub(super) fn partition_readings(&self) -> Vec<Reading> {
-        let nodes = self.query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+        let nodes = self.query.nodes();
         let is_null_test = |node: &Scalar| {
             matches!(node.operator(), Some("is null" | "is not null" | "<=>"))
                 || matches!(node.function(), Some("isnull" | "isnotnull" | "nvl" | "coalesce"))

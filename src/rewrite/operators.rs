@@ -113,17 +113,18 @@ impl Subject<'_> {
         let compared = self.query.relations().flat_map(|relation| self.compared_in(relation));
         let floats =
             compared.flat_map(|(id, is_key)| self.at_origins(id, if is_key { Oddity::NanOrZero } else { Oddity::Nan }));
-        let casts = self.nodes().filter(|node| node.op == Op::Cast && node.data_type.is_integer()).flat_map(|cast| {
-            let (value, is_trimmed) = (&cast.args[0], cast.args[0].unwrapped().function() == Some("trim"));
-            let oddity = match () {
-                _ if value.data_type.is_text() && !is_trimmed => Oddity::Padded,
-                _ if value.data_type.is_floating() && cast.data_type != Type::BigInt => Oddity::Overflow,
-                _ => return Vec::new(),
-            };
-            self.at_scans(value, oddity, |own| Some(term(&own.sql()))).unwrap_or_else(|| {
-                value.columns().filter_map(Scalar::column).flat_map(|id| self.at_origins(id, oddity)).collect()
-            })
-        });
+        let casts =
+            self.query.nodes().filter(|node| node.op == Op::Cast && node.data_type.is_integer()).flat_map(|cast| {
+                let (value, is_trimmed) = (&cast.args[0], cast.args[0].unwrapped().function() == Some("trim"));
+                let oddity = match () {
+                    _ if value.data_type.is_text() && !is_trimmed => Oddity::Padded,
+                    _ if value.data_type.is_floating() && cast.data_type != Type::BigInt => Oddity::Overflow,
+                    _ => return Vec::new(),
+                };
+                self.at_scans(value, oddity, |own| Some(term(&own.sql()))).unwrap_or_else(|| {
+                    value.columns().filter_map(Scalar::column).flat_map(|id| self.at_origins(id, oddity)).collect()
+                })
+            });
         floats.chain(casts).collect()
     }
 
@@ -135,16 +136,20 @@ impl Subject<'_> {
             }
             _ => None,
         };
-        let sums =
-            self.nodes().filter(|node| node.data_type == Type::Int && matches!(node.operator(), Some("+" | "-" | "*")));
+        let sums = self
+            .query
+            .nodes()
+            .filter(|node| node.data_type == Type::Int && matches!(node.operator(), Some("+" | "-" | "*")));
         sums.filter_map(|node| self.at_scans(node, Oddity::Overflow, widened)).flatten().collect()
     }
 
     /// Whether it may compute a NaN from ordinary numbers, which no probe of a table would find.
     pub(super) fn makes_nan(&self) -> bool {
-        self.nodes().filter(|node| !node.is_constant()).any(|node| match (node.function(), node.args.as_slice()) {
-            (Some("pow" | "power"), [_, exponent]) => !exponent.data_type.is_integer(),
-            (name, _) => matches!(name, Some("asin" | "acos")),
+        self.query.nodes().filter(|node| !node.is_constant()).any(|node| {
+            match (node.function(), node.args.as_slice()) {
+                (Some("pow" | "power"), [_, exponent]) => !exponent.data_type.is_integer(),
+                (name, _) => matches!(name, Some("asin" | "acos")),
+            }
         })
     }
 
@@ -153,10 +158,6 @@ impl Subject<'_> {
             let mut compared = relation.operator.scalars().into_iter().flat_map(Scalar::walk).flat_map(operands);
             compared.any(|(own, _)| own.data_type.is_floating()) || !self.compared_in(relation).is_empty()
         })
-    }
-
-    pub(super) fn nodes(&self) -> impl Iterator<Item = &Scalar<'_>> {
-        self.query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk)
     }
 
     /// `None` for a value that is not computed from one row of a table.

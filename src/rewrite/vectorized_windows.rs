@@ -10,7 +10,7 @@ use crate::text::is_among;
 
 impl Subject<'_> {
     pub(super) fn miscomputes_window(&self) -> bool {
-        self.nodes().any(|node| is_miscomputed(self.query, node)) && self.vectorizes_windows()
+        self.query.nodes().any(|node| is_miscomputed(self.query, node)) && self.vectorizes_windows()
     }
 
     /// The script may have been edited since the server told its settings.

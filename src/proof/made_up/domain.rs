@@ -101,7 +101,7 @@ impl Domain {
     }
 
     fn add_columns(&mut self, case: &Case, query: &Query) {
-        let nodes = query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+        let nodes = query.nodes();
         let read: std::collections::HashSet<_> = nodes.filter_map(Scalar::column).collect();
         for scan in &query.scans {
             let Some(described) = case.tables.get(&scan.table) else { continue };
@@ -125,7 +125,7 @@ impl Domain {
     }
 
     fn add_comparisons(&mut self, query: &Query) {
-        let nodes = query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+        let nodes = query.nodes();
         for node in nodes {
             let places = |value: &Scalar| {
                 value

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::Subject;
-use crate::query::{Op, Origin, Scalar};
+use crate::query::{Op, Origin};
 use crate::syntax::Span;
 use crate::syntax::ast::{Cte, With};
 use crate::syntax::edit::Edit;
@@ -32,7 +32,7 @@ fn outline(subject: &Subject) -> (Vec<Vec<(String, Type)>>, bool) {
             .map(|&id| (query.column(id).name.clone(), query.column(id).data_type.clone()))
             .collect()
     };
-    let nodes = query.relations().flat_map(|relation| relation.operator.scalars()).flat_map(Scalar::walk);
+    let nodes = query.nodes();
     let is_opaque =
         nodes.into_iter().any(|node| node.op == Op::Opaque && !node.text().eq_ignore_ascii_case("grouping__id"));
     (query.results.iter().map(columns).collect(), is_opaque)
