@@ -43,11 +43,18 @@ const PAGE: Page = Page {
 const INSEPARABLE: &str = "its sides can't be aggregated apart, by the keys of their joins or by those of its groups";
 
 fn law<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
-    let applies = place.select.rows.sources.len() > 1 && place.select.groups();
-    let sides = place.select.rows.sources.iter().filter(|source| applies && is_side(place, source)).collect_vec();
+    if place.select.rows.sources.len() < 2 || !place.select.groups() {
+        return Vec::new();
+    }
+    let sides = place.select.rows.sources.iter().filter(|source| is_side(place, source)).collect_vec();
     let span = sides.get(1).map_or(place.select.span(), |second| second.span());
-    let changes = if applies { at(place, &sides).unwrap_or_else(|why| vec![Err(why)]) } else { Vec::new() };
-    changes.into_iter().map(|change| (span, change)).collect()
+    let (change, left) = match by_their_keys(place, &sides) {
+        Ok(reduced) => reduced,
+        Err(why) => return vec![(span, Err(why))],
+    };
+    let added_up = added_up(place, &left, change.clone());
+    let exact = if left.len() <= 1 { Ok(change) } else { in_a_copy(place, sides[sides.len() - 1], change) };
+    [exact].into_iter().chain(added_up.map(Ok)).map(|change| (span, change)).collect()
 }
 
 /// Whether its keys may repeat, and only aggregates read it, each with no other source.
@@ -62,13 +69,14 @@ fn is_side(place: Place, source: &Source) -> bool {
         && place.repeats(source, &keys) != Some(false)
 }
 
-fn at<'a>(place: Place<'_, 'a>, sides: &[&Source<'a>]) -> Attempt<Vec<Attempt<Change<'a>>>> {
+/// Groups each side by the keys of its join, and also gives the sides for which that can't be done.
+fn by_their_keys<'a>(place: Place<'_, 'a>, sides: &[&Source<'a>]) -> Attempt<(Change<'a>, Vec<SourceId>)> {
     if place.select.sets.is_some() || !place.select.aggregate_calls().into_iter().all(Scalar::ignores_repeats) {
         return Err("it has grouping sets, or an aggregate such as sum that counts the repeated rows");
     }
-    let [_, .., last] = sides else {
+    if sides.len() < 2 {
         return Err("fewer than two of its sources both repeat their keys and are read by their own aggregates alone");
-    };
+    }
     let (mut select, mut left) = (place.select.edit()?, Vec::new());
     for side in sides {
         match by_key(place, &select, side) {
@@ -82,17 +90,14 @@ fn at<'a>(place: Place<'_, 'a>, sides: &[&Source<'a>]) -> Attempt<Vec<Attempt<Ch
             format!("the joins to {names} multiply each other's rows"),
             "Aggregated apart, the sides add up in place of multiplying.",
         );
-    let added_up = added_up(place, &left, change.clone()).map(|change| Change {
-        variant: "added",
-        title: format!("Count {names} apart, and add the counts up"),
-        ..change
-    });
-    let exact = if left.len() <= 1 { Ok(change) } else { in_a_copy(place, last, change) };
-    Ok([exact].into_iter().chain(added_up.map(Ok)).collect())
+    Ok((change, left))
 }
 
 /// Counts the unique columns of some sides for each key of their joins.
 fn added_up<'a>(place: Place<'_, 'a>, sides: &[SourceId], mut change: Change<'a>) -> Option<Change<'a>> {
+    if sides.is_empty() {
+        return None;
+    }
     for side in sides.iter().filter_map(|&id| place.select.rows.sources.iter().find(|source| source.id == id)) {
         let rows = change.select.rows.part(&[side.id]).ok()?;
         let mut totals = Derived::out_of(&mut change.select, &rows, &format!("{}_totals", side.label));
@@ -122,7 +127,8 @@ fn added_up<'a>(place: Place<'_, 'a>, sides: &[SourceId], mut change: Change<'a>
         let keys = Some(rows.exact_keys(side)).filter(|keys| !keys.is_empty())?;
         change.assumes.extend(never_repeats(&place, rows, side, &keys, true)?);
     }
-    (!sides.is_empty()).then(|| place.then(&change, needless_distinct::law).unwrap_or(change))
+    let title = change.title.replacen("Aggregate", "Count", 1) + ", and add the counts up";
+    Some(Change { variant: "added", title, ..place.then(&change, needless_distinct::law).unwrap_or(change) })
 }
 
 /// The side with one row for each key of its join.

@@ -50,7 +50,7 @@ pub mod literal_bounds;
 pub mod many_distincts;
 pub mod membership_join;
 pub mod needless_distinct;
-pub mod needless_grouping;
+mod needless_grouping;
 mod needless_union;
 pub mod newest_partition;
 pub mod newest_partition_subquery;

@@ -10,7 +10,7 @@
 
 use itertools::Itertools;
 
-use super::row_keys::{never_repeats, tell_rows_apart};
+use super::row_keys::{LOOKS_FOR_REPEATS, counts_rows, never_repeats, tell_rows_apart};
 use super::{Attempt, Change, Outcome, Page, Place, Rewrite, structural};
 use crate::evidence::Severity;
 use crate::query::Scalar;
@@ -65,6 +65,9 @@ fn of_calls<'a>(place: Place<'_, 'a>, calls: &[&Scalar<'a>]) -> Attempt<Change<'
         let source = value.column().and_then(|column| place.select.rows.source_of(column));
         let facts = source.and_then(|source| never_repeats(&place, &place.select.rows, source, &[value], true));
         let Some(facts) = facts else { continue };
+        if !facts.is_empty() && place.select.aggregate_calls().into_iter().any(|other| counts_rows(other, &[value])) {
+            return Err(LOOKS_FOR_REPEATS);
+        }
         select.replace(call, &sql(&format!("{}(_)", call.function().unwrap_or_default()), [value]));
         assumes.extend(facts);
         names.push(value.sql());
@@ -88,6 +91,9 @@ fires: a key through a join to a key
 
 fires: a key through a subquery with a window
   SELECT DISTINCT id, total FROM (SELECT id, sum(v) OVER (PARTITION BY c) AS total FROM o) s
+
+quiet: it is there to find a key that repeats
+  SELECT count(*) - count(DISTINCT id) AS duplicates FROM o
 
 quiet: the join repeats the key
   SELECT count(DISTINCT u.id) FROM o JOIN u ON u.id = o.c

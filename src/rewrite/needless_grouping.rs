@@ -1,8 +1,8 @@
 //! Removes a GROUP BY whose groups have one row each.
 //!
 //! ```sql
-//! SELECT o.id, c.name, sum(o.v) FROM o JOIN c ON c.id = o.c GROUP BY o.id, c.name HAVING max(o.v) > 9   -- before
-//! SELECT o.id, c.name, CAST(o.v AS bigint) FROM o JOIN c ON c.id = o.c WHERE o.v > 9                    -- after
+//! SELECT o.id, c.name, sum(o.v) AS v FROM o JOIN c ON c.id = o.c GROUP BY o.id, c.name HAVING max(o.v) > 9   -- before
+//! SELECT o.id, c.name, CAST(o.v AS bigint) AS v FROM o JOIN c ON c.id = o.c WHERE o.v > 9                    -- after
 //! ```
 //!
 //! Where its keys tell the rows apart, an aggregate is its one value in the aggregate's type, and HAVING is a WHERE. A total
@@ -10,7 +10,7 @@
 
 use super::aggregates::Call;
 use super::law::ensure_certain;
-use super::row_keys::tell_rows_apart;
+use super::row_keys::{LOOKS_FOR_REPEATS, counts_rows, tell_rows_apart};
 use super::{Attempt, Change, Outcome, Page, Place, Rewrite, guards, structural};
 use crate::evidence::Severity;
 use crate::query::Scalar;
@@ -39,12 +39,23 @@ fn law<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
 fn at<'a>(place: Place<'_, 'a>) -> Attempt<Change<'a>> {
     let rows = place.select.rows.whole()?;
     let facts = tell_rows_apart(&place, &rows, &place.select.keys()).ok_or(MAY_MERGE)?;
+    if !facts.is_empty() && looks_for_repeats(place.select) {
+        return Err(LOOKS_FOR_REPEATS);
+    }
     let (select, main) = (ungrouped(place, place.select)?, place.main_source(&rows)?);
     let change = Change::new(select, main, format!("Drop GROUP BY from the rows of {}", main.name())).because(
         format!("each group of {} has one row", main.name()),
         "Without GROUP BY, these rows are not shuffled.",
     );
     Ok(change.assuming(facts))
+}
+
+/// Whether it tests or sorts by the size of its groups, or gives nothing else of them.
+fn looks_for_repeats(select: &Select) -> bool {
+    let is_size = |call: &Scalar| counts_rows(call, &select.keys());
+    let mut deciding = select.having.iter().chain(&select.order_by).flat_map(Scalar::walk);
+    let calls = select.aggregate_calls();
+    deciding.any(is_size) || (!calls.is_empty() && calls.into_iter().all(is_size))
 }
 
 /// For a SELECT whose groups are known to have one row each.
@@ -95,14 +106,20 @@ fires: every kind of aggregate, through a join to a key
 fires: the query itself shows the key, and a window ranks the groups
   SELECT g.c, sum(g.n) AS n, rank() OVER (ORDER BY sum(g.n)) AS place FROM (SELECT c, count(*) AS n FROM o GROUP BY c) g GROUP BY g.c
 
+quiet: it is there to find a key that repeats
+  SELECT id, max(d) AS last_day FROM o GROUP BY id HAVING count(1) > 1
+
+quiet: it only counts each key, for its reader to test
+  SELECT max(n) FROM (SELECT id, count(id) AS n FROM o GROUP BY id) s
+
 quiet: the join repeats the key
-  SELECT u.id, count(*) FROM u JOIN o ON o.c = u.id GROUP BY u.id
+  SELECT u.id, max(v) AS top FROM u JOIN o ON o.c = u.id GROUP BY u.id
 
 quiet: the rows without a match are one group
-  SELECT t.id, count(*) FROM u LEFT JOIN t ON t.id = u.id GROUP BY t.id
+  SELECT t.id, max(region) AS last_region FROM u LEFT JOIN t ON t.id = u.id GROUP BY t.id
 
 quiet: a lateral view repeats the key
-  SELECT id, count(*) FROM (SELECT id FROM u LATERAL VIEW explode(tags) x AS tag) s GROUP BY id
+  SELECT id, max(tag) AS last_tag FROM (SELECT id, tag FROM u LATERAL VIEW explode(tags) x AS tag) s GROUP BY id
 
 quiet: a ROLLUP has a total
   SELECT id, sum(v) FROM o GROUP BY id WITH ROLLUP

@@ -168,7 +168,7 @@ fn without_ties<'a>(
     // The same fact leaves one row in each group, once the rows with a NULL key are gone.
     let has_lone_rows =
         select.rows.sources.len() == 1 && lookup.drops_unmatched() && keys.iter().all(|key| place.select.has_key(key));
-    let select = ungrouped(place, &select).ok().filter(|_| has_lone_rows).unwrap_or(select);
+    let select = has_lone_rows.then(|| ungrouped(place, &select).ok()).flatten().unwrap_or(select);
     let title = format!("Read {} once, with a window that counts rows", main.name());
     Some(Change { select, title, variant: "rows", ..window.clone() }.assuming(unique(&place, shared, &keys, true)?))
 }
