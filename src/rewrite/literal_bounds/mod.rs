@@ -11,6 +11,7 @@
 
 mod link;
 mod period;
+mod readers;
 
 use itertools::Itertools;
 use link::{Keys, Link};
@@ -203,6 +204,51 @@ mod tests {
             "p JOIN cal ON p.dt = cal.dt WHERE cal_year = 2025 AND p.dt >= '2025-06-01'",
         ] {
             assert_eq!(fixed(&format!("SET hivevar:year=2025; SELECT count(*) FROM {rows}"), JUNE), None, "{rows}");
+        }
+    }
+
+    const YEARS: &str =
+        "WITH y AS (SELECT cal_year, month, sum(v) AS v FROM p JOIN cal ON p.dt = cal.dt GROUP BY cal_year, month)";
+
+    #[test]
+    fn the_periods_of_all_readers_bound_a_scan() {
+        let (one, both) = ("((cal_year = 2025))", "((cal_year = 2024) OR (cal_year = 2025))");
+        for (rows, period) in [
+            ("y WHERE cal_year = 2025", one),
+            ("y a JOIN y b ON a.month = b.month WHERE a.cal_year = 2025 AND b.cal_year = 2024", both),
+            ("y a LEFT JOIN y b ON b.cal_year = a.cal_year AND b.month = a.month - 1 WHERE a.cal_year = 2025", one),
+            ("(SELECT cal_year AS yr, v FROM y UNION SELECT cal_year, 0 FROM y) s WHERE yr = 2025", one),
+            (
+                "(SELECT cal_year, rank() OVER (PARTITION BY cal_year ORDER BY v) AS r FROM y) s WHERE cal_year = 2025 AND r = 1",
+                one,
+            ),
+            (
+                "y JOIN cal c ON c.cal_year = y.cal_year WHERE c.dt = '2025-06-01'",
+                "((cal_year IN (SELECT cal_year FROM",
+            ),
+        ] {
+            let fixed = fixed(&format!("{YEARS} SELECT count(*) FROM {rows}"), JUNE).expect(rows);
+            assert!(fixed.contains("p.dt BETWEEN") && fixed.contains(&format!("rw.cal WHERE {period}")), "{fixed}");
+        }
+    }
+
+    #[test]
+    fn a_reader_that_needs_other_days_leaves_the_scan_alone() {
+        for rows in [
+            "y a JOIN y b ON a.month = b.month WHERE a.cal_year = 2025",
+            "y a JOIN y b ON a.cal_year = b.cal_year + 1 WHERE a.cal_year = 2025",
+            "y WHERE cal_year = 2025 AND v > (SELECT avg(v) FROM y)",
+            "y WHERE cal_year = 2025 OR v > 9",
+            "y LEFT JOIN t ON t.c = y.month AND cal_year = 2025",
+            "y FULL JOIN t ON t.c = y.month AND cal_year = 2025",
+            "y LEFT JOIN cal c ON c.cal_year = y.cal_year AND c.cal_year = 2025",
+            "(SELECT cal_year, lag(v) OVER (PARTITION BY month ORDER BY cal_year) AS v FROM y) s WHERE cal_year = 2025",
+            "(SELECT cal_year FROM y ORDER BY v LIMIT 3) s WHERE cal_year = 2025",
+            "(SELECT max(cal_year) AS cal_year FROM y GROUP BY month) s WHERE cal_year = 2025",
+            "(SELECT cal_year + 1 AS cal_year FROM y) s WHERE cal_year = 2025",
+            "(SELECT cal_year FROM y GROUP BY cal_year WITH ROLLUP) s WHERE cal_year = 2025",
+        ] {
+            assert_eq!(fixed(&format!("{YEARS} SELECT count(*) FROM {rows}"), JUNE), None, "{rows}");
         }
     }
 

@@ -5,6 +5,7 @@
 
 use itertools::Itertools;
 
+use super::readers::conditions_by_use;
 use crate::query::algebra::{Select, Source};
 use crate::query::{Op, Scalar};
 use crate::rewrite::Subject;
@@ -34,10 +35,28 @@ impl Period {
             && subject.case.tables.get(table).is_some_and(|table| !table.is_partitioned())
             && subject.repeats(calendar, &[key]) != Some(true)
             && calendar.most_rows.is_none_or(|rows| rows <= MOST_CALENDAR_ROWS);
-        let fixed = conditions.iter().filter_map(|own| fixed(table, own)).unique().collect_vec();
+        let of_readers = || {
+            let uses = conditions_by_use(&subject.trees().ok()?.written, calendar);
+            Period::spanning(uses.iter().map(|own| Period::picked_by(table, own)).collect::<Option<_>>()?)
+        };
+        is_calendar.then(|| Period::picked_by(table, conditions).or_else(of_readers))?
+    }
+
+    fn picked_by(calendar: &str, conditions: &[Scalar]) -> Option<Period> {
+        let fixed = conditions.iter().filter_map(|own| fixed(calendar, own)).unique().collect_vec();
         let anchors = fixed.iter().filter(|(_, anchors)| *anchors).map(|(sql, _)| sql.clone()).collect_vec();
         let conditions = fixed.into_iter().map(|(sql, _)| sql).collect();
-        (is_calendar && !anchors.is_empty()).then_some(Period { conditions, anchors })
+        (!anchors.is_empty()).then_some(Period { conditions, anchors })
+    }
+
+    /// The days that are in any of some periods.
+    fn spanning(periods: Vec<Period>) -> Option<Period> {
+        let any_of = |part: fn(&Period) -> &Vec<String>| {
+            let all_of = |conditions: &Vec<String>| conditions.iter().map(|own| format!("({own})")).join(" AND ");
+            vec![periods.iter().map(part).map(all_of).unique().join(" OR ")]
+        };
+        (!periods.is_empty())
+            .then(|| Period { conditions: any_of(|own| &own.conditions), anchors: any_of(|own| &own.anchors) })
     }
 }
 
