@@ -52,6 +52,9 @@ pub struct Case {
     pub settings: Settings,
     pub plan: Plan,
     pub compile_seconds: f64,
+    /// Without the JSON of a plan, for which Hive 4 fetches the statistics of all columns in all the partitions read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plain_compile_seconds: Option<f64>,
     /// Every table and view read, with the partitions that pruning leaves, oldest first.
     pub reads: BTreeMap<String, Vec<String>>,
     pub tables: Catalog,

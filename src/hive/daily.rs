@@ -21,7 +21,7 @@ impl Client {
     pub async fn look(&mut self, case: &Case, sql: &str, observer: Observer<'_>) -> Result<Preview> {
         ensure!(classify(sql) == Class::Select, "only a SELECT is ever run");
         self.enter(case).await?;
-        self.plan_to_run(sql, &self.measuring()).await?;
+        self.ensure_only_reads(sql, &self.measuring()).await?;
         let mut statement = Statement::new(sql);
         statement.overlay = self.measuring();
         Ok(self.execute(statement, observer).await?.preview)

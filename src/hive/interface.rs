@@ -106,6 +106,7 @@ requests! {
     // Plans, which read no data.
     plan(script: &str, query: usize) -> Case;
     replan(original: &Case, script: &str) -> Case;
+    complete(compiled: &Case) -> Case;
     plan_on_stand_ins(script: &str, query: usize) -> Case;
     unplanned(script: &str, query: usize) -> Case;
     accepts(script: &str, query: usize) -> ();

@@ -14,7 +14,7 @@ use crate::evidence::Case;
 use crate::evidence::run::{Method, Phases, Preview, Run};
 use crate::evidence::settings::{Engine, PARALLEL_COMPILATION};
 use crate::logs::job::{Job, JobId};
-use crate::plan::{Plan, json, merge, user_level};
+use crate::plan::{Plan, classic, json, merge, user_level};
 use crate::proof::PINNED_SETTINGS;
 use crate::syntax::classify::{Class, classify};
 use crate::syntax::parse;
@@ -237,6 +237,16 @@ impl Client {
         let planned = self.explain(sql, overlay).await?;
         ensure!(!planned.plan.writes(), "the server's plan for this statement writes, so it is not run");
         Ok(planned)
+    }
+
+    /// The same checks for a run whose plan nothing reads. The text can take far less time to compile than the JSON.
+    pub(super) async fn ensure_only_reads(&mut self, sql: &str, overlay: &Overlay) -> Result<()> {
+        ensure!(classify(sql) == Class::Select, "only a SELECT is ever run");
+        let plan = classic::parse(&self.explain_text("", sql, overlay, Some(false)).await?);
+        match plan.is_ok_and(|plan| !plan.stages.is_empty() && !plan.cut_off && !plan.writes()) {
+            true => Ok(()),
+            false => self.plan_to_run(sql, overlay).await.map(drop),
+        }
     }
 
     /// The settings under which a run logs its counters, and is otherwise the user's own.

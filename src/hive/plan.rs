@@ -18,6 +18,7 @@ use crate::flow::{Flow, Text};
 use crate::plan::{self, Plan};
 use crate::syntax::classify::{Class, classify};
 use crate::syntax::functions::Function;
+use crate::syntax::token::spelled;
 use crate::syntax::{edit, position};
 
 /// Settings for one statement.
@@ -59,10 +60,19 @@ impl Explain {
 impl Client {
     /// The Case of one query of a script, without anything that reads data.
     pub async fn plan(&mut self, script: &str, query: usize) -> Result<Case> {
-        let mut case = match self.compile(script, query).await {
-            Err(error) => return Err(self.with_hint(error, script, query).await),
-            Ok(case) => case,
-        };
+        match self.compile(script, query, None).await {
+            Err(error) => Err(self.with_hint(error, script, query).await),
+            Ok(case) => self.described(case).await,
+        }
+    }
+
+    /// The same for a case that this command has compiled already, as `replan` does. Its plan and its probes stay.
+    pub async fn complete(&mut self, compiled: &Case) -> Result<Case> {
+        let case = self.compile(&compiled.script, compiled.query, Some(compiled)).await?;
+        Ok(Case { probes: compiled.probes.clone(), ..self.described(case).await? })
+    }
+
+    async fn described(&mut self, mut case: Case) -> Result<Case> {
         let statement = case.statement().context("the script has no query")?;
         let (sql, overlay) = sent(&case);
         // Before Hive 4 only the user-level layout says whether the optimizer ran.
@@ -74,7 +84,9 @@ impl Client {
             let remark = printed.lines().next().filter(|line| line.starts_with("Plan "));
             case.plan.attributes.extend(remark.map(|remark| ("cboInfo".to_owned(), remark.into())));
         }
+        let started = Instant::now();
         case.reads = self.dependencies(&sql, &overlay).await?;
+        case.plain_compile_seconds = Some(started.elapsed().as_secs_f64());
         self.describe_tables(&mut case, &statement).await?;
         super::variables::ensure_no_lost_variable(&case)?;
         Ok(case)
@@ -83,7 +95,7 @@ impl Client {
     /// The case of an edited script with its own plan and settings, from one compile. All else is as in the original.
     pub async fn replan(&mut self, original: &Case, script: &str) -> Result<Case> {
         let (Case { reads, tables, probes, .. }, case) =
-            (original.clone(), self.compile(script, original.query).await?);
+            (original.clone(), self.compile(script, original.query, None).await?);
         Ok(Case { reads, probes, tables: tables.into_iter().chain(case.tables.clone()).collect(), ..case })
     }
 
@@ -155,12 +167,16 @@ impl Client {
         Ok(Case { settings: self.settings().await?, ..case })
     }
 
-    /// A Case with only the plan and settings.
-    async fn compile(&mut self, text: &str, query: usize) -> Result<Case> {
+    /// A Case with only the plan and settings. The plan of `compiled` spares a compile if only comments differ.
+    async fn compile(&mut self, text: &str, query: usize, compiled: Option<&Case>) -> Result<Case> {
         let unstaged = self.unstaged(text, query, true).await?;
         let mut case = self.stage(unstaged.clone(), true)?;
         let (sql, overlay) = sent(&case);
-        let mut planned = self.explain(&sql, &overlay).await;
+        let is_the_same = |(known, under): (String, Overlay)| spelled(&known) == spelled(&sql) && under == overlay;
+        let mut planned = match compiled.filter(|compiled| is_the_same(sent(compiled))) {
+            Some(own) => Ok(Explained { plan: own.plan.clone(), seconds: own.compile_seconds, from_text: false }),
+            None => self.explain(&sql, &overlay).await,
+        };
         // The fault may be an earlier step's, and must not stop this one.
         if planned.as_ref().is_err_and(|error| !is_fatal(error))
             && let Some(bare) = case.holds_steps().then(|| self.stage(unstaged, false).ok()).flatten()

@@ -125,6 +125,10 @@ impl Hive for Scripted {
         Ok(Case { probes: original.probes.clone(), ..self.plan(script, original.query).await? })
     }
 
+    async fn complete(&mut self, compiled: &Case) -> Result<Case> {
+        Ok(compiled.clone())
+    }
+
     async fn list_files(&mut self, _: &str, _: &str) -> Result<Option<Disk>> {
         Ok(Some(Disk::default()))
     }

@@ -194,7 +194,7 @@ impl Client {
             };
             // Where Hive will not take the keys as columns, the SELECT runs as it is.
             if keyed != select
-                && let Err(error) = self.plan_to_run(&keyed, &self.counting()).await
+                && let Err(error) = self.ensure_only_reads(&keyed, &self.counting()).await
             {
                 if is_fatal(&error) {
                     return Err(error);
@@ -297,7 +297,7 @@ impl Client {
     /// Runs a statement of ours over a SELECT's result.
     async fn read_result(&mut self, case: &Case, sql: &str, output: &Output, observer: Observer<'_>) -> Result<Output> {
         self.enter(case).await?;
-        self.plan_to_run(sql, &self.counting()).await?;
+        self.ensure_only_reads(sql, &self.counting()).await?;
         let mut overlay = self.running(output.is_written);
         // A plain fetch computes row by row, and so must a job that stands for it.
         if !output.has_job && !output.is_written {

@@ -12,6 +12,7 @@ pub const RULE: Rule = Rule {
 
 const SLOW_SECONDS: f64 = 3.0;
 const VERY_SLOW_SECONDS: f64 = 30.0;
+const MANY_PARTITIONS: u64 = 500;
 const WAITED: &str = "The query is small, so it waited for the compile lock or the metastore.";
 
 fn check(context: &Context) -> Findings {
@@ -19,8 +20,9 @@ fn check(context: &Context) -> Findings {
     let partitions = case.reads.values().map(|read| read.len() as u64).sum::<u64>();
     let views = case.tables.values().filter(|table| table.is_view() && !case.is_stand_in(&table.name)).count() as u64;
     let joins = case.plan.operators.iter().filter(|operator| operator.is_join()).count() as u64;
+    let seconds = case.plain_compile_seconds.filter(|_| partitions >= MANY_PARTITIONS).unwrap_or(case.compile_seconds);
     let (cause, advice) = match () {
-        _ if partitions >= 500 => (
+        _ if partitions >= MANY_PARTITIONS => (
             format!("It fetches {} and their statistics.", text::counted(partitions, "partition")),
             "Filter the partition columns, or merge the partitions",
         ),
@@ -33,19 +35,15 @@ fn check(context: &Context) -> Findings {
         }
         _ => (WAITED.to_owned(), "See who holds the lock with hivetune top"),
     };
-    let longer = case
-        .run
-        .as_ref()
-        .filter(|run| run.seconds < 2.0 * case.compile_seconds)
-        .map_or("", |_| " That is most of a run's time.");
+    let longer =
+        case.run.as_ref().filter(|run| run.seconds < 2.0 * seconds).map_or("", |_| " That is most of a run's time.");
     let severity = match () {
-        _ if case.compile_seconds >= VERY_SLOW_SECONDS => Severity::Medium,
+        _ if seconds >= VERY_SLOW_SECONDS => Severity::Medium,
         _ if cause == WAITED => Severity::Info,
         _ => Severity::Low,
     };
-    let finding = Finding::new(severity, 0, format!("compiling took {}", text::seconds(case.compile_seconds)));
+    let finding = Finding::new(severity, 0, format!("compiling took {}", text::seconds(seconds)));
     Findings::from_iter(
-        (case.compile_seconds > SLOW_SECONDS)
-            .then(|| finding.detail(format!("{cause}{longer}")).fix(Fix::advice(advice, &[]))),
+        (seconds > SLOW_SECONDS).then(|| finding.detail(format!("{cause}{longer}")).fix(Fix::advice(advice, &[]))),
     )
 }

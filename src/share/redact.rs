@@ -192,6 +192,7 @@ pub(super) fn case(case: &Case, options: &rules::Options) -> Case {
         settings: case.settings.harmless(),
         plan: plan(&case.plan, &awkward, &mut rename),
         compile_seconds: case.compile_seconds,
+        plain_compile_seconds: case.plain_compile_seconds,
         reads: case
             .reads
             .iter()

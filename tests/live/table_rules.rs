@@ -149,6 +149,11 @@ fn a_calendars_fixed_period_becomes_bounds_that_are_tested_again() {
         JOIN almanac a ON a.day_key = d.day_key WHERE cal_year = (SELECT cal_year FROM almanac WHERE day_key = 130 AND cal_year = 2025)";
     let fixes = hive.check(united, PROBE).finding(rule)["fixes"].to_string();
     assert!(fixes.contains("d.day_key BETWEEN 120 AND 239"), "{fixes}");
+    let by_readers = "WITH years AS (SELECT cal_year, count(name) AS n FROM by_day_key d JOIN almanac a ON a.day_key = d.day_key GROUP BY cal_year)
+        SELECT a.n, b.n AS earlier FROM years a, years b WHERE a.cal_year = 2026 AND b.cal_year = 2025";
+    let fixed = hive.check(by_readers, PROBE).fixed(rule);
+    assert!(fixed.contains("d.day_key >= 120"), "{fixed}");
+    assert_eq!(hive.rows(by_readers), hive.rows(&fixed));
     hive.sql("INSERT INTO almanac VALUES (7, 2025, 2, 0)");
     hive.check(&bounded[0], PROBE).finding("assumption-broken");
 }

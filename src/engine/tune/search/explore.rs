@@ -76,9 +76,7 @@ impl Search<'_, '_> {
         let mut findings = Vec::new();
         if is_best {
             if form > 0 {
-                let case = &self.forms[form].case;
-                self.forms[form].case =
-                    Case { probes: case.probes.clone(), ..self.tuner.engine.plan(&case.script, case.query).await? };
+                self.forms[form].case = self.tuner.engine.hive.complete(&self.forms[form].case).await?;
             }
             findings = self.tuner.findings(&mut self.forms[form].case, &self.seen).await?;
         }

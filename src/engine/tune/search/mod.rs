@@ -292,8 +292,8 @@ impl<'t, 'e> Search<'t, 'e> {
     }
 
     async fn prove(&mut self, best: usize) -> Result<Proof> {
-        let (before, after) = (self.forms[0].case.clone(), self.forms[best].case.clone());
-        let after = Case { probes: after.probes.clone(), ..self.tuner.engine.plan(&after.script, after.query).await? };
+        let (before, after) =
+            (self.forms[0].case.clone(), self.tuner.engine.hive.complete(&self.forms[best].case).await?);
         self.forms[best].case = after.clone();
         // The next best form gets its turn if this one fails, but not at the cost of this one's timing.
         let left = self.tuner.budget.left();
