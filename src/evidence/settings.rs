@@ -40,6 +40,7 @@ pub const MAP_SIDE_AGGREGATION: Switch = Switch("hive.map.aggr");
 pub const MERGE_SHUFFLES: Switch = Switch("hive.optimize.reducededuplication");
 pub const MERGE_SMALL_FILES: Switch = Switch("hive.merge.tezfiles");
 pub const MOVES_FILTERS: Switch = Switch("hive.ppd.remove.duplicatefilters");
+pub const UNITES_PRUNING: Switch = Switch("hive.optimize.shared.work.dppunion");
 pub const ONLY_TOTALS_MATERIALIZE: Switch = Switch("hive.optimize.cte.materialize.full.aggregate.only");
 pub const NULLS_LAST: Switch = Switch("hive.default.nulls.last");
 pub const PARALLEL_COMPILATION: Switch = Switch("hive.driver.parallel.compilation");

@@ -26,6 +26,8 @@ pub enum Behaviour {
     /// It gives the usual rows after so many seconds.
     Takes(f64),
     GivesOtherRows,
+    /// It gives a total of no rows.
+    FindsNothing,
     /// It is fast, and gives other rows on made-up tables alone.
     DiffersOnOtherData,
     Fails(&'static str),
@@ -69,6 +71,7 @@ impl Scripted {
         let (seconds, value) = match (self.behaviour_of)(script) {
             Behaviour::Takes(seconds) => (seconds, "1"),
             Behaviour::GivesOtherRows => (1.0, "2"),
+            Behaviour::FindsNothing => (10.0, "0"),
             Behaviour::DiffersOnOtherData => (1.0, "1"),
             Behaviour::Fails(report) => {
                 let problem = Problem::new(report.to_owned(), Default::default());

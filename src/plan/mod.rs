@@ -9,6 +9,7 @@ pub mod lateral;
 mod link;
 pub mod logical;
 pub mod merge;
+mod mispruned;
 pub mod names;
 pub mod outline;
 pub mod user_level;

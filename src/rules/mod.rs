@@ -36,6 +36,7 @@ mod partition_filter_derived;
 mod partition_filter_missing;
 mod partition_filter_unprunable;
 mod partition_pruning_runtime;
+mod partitions_dropped;
 mod plan_alone;
 mod pruning;
 mod query_failed;
@@ -109,6 +110,7 @@ const FROM_EVIDENCE: &[Rule] = &[
     query_failed::RULE,
     assumption_broken::RULE,
     filter_dropped::RULE,
+    partitions_dropped::RULE,
     anti_join_filtered::RULE,
     stats_missing::RULE,
     column_stats_missing::RULE,

@@ -24,11 +24,21 @@ const TABLES: &str = "
     CREATE VIEW every_day AS SELECT * FROM daily;
     SET hive.stats.column.autogather=false; CREATE TABLE bare LIKE daily; INSERT INTO bare SELECT * FROM daily";
 
+pub const TAKINGS_BY_TERM: &str = "
+    CREATE TABLE takings (k int, v int) PARTITIONED BY (d int) STORED AS ORC; INSERT INTO takings SELECT i % 1000, i, i DIV 1000 % 9 FROM n;
+    CREATE TABLE terms STORED AS ORC AS SELECT i AS d, i DIV 3 AS term FROM n WHERE i < 900";
+
+/// The script of a case, by the first three words of its heading.
+pub fn script_of(heading: &str) -> &'static str {
+    CASES.split("\n\n").find(|case| case.starts_with(heading)).unwrap().split_once('\n').unwrap().1
+}
+
 /// A line that is not indented names the rule, `fires` or `quiet`, the case, and any flags. The script follows.
 const CASES: &str = include_str!("../fixtures/cases.txt");
 
 fn create_tables(hive: &Hive) {
     hive.sql(TABLES);
+    hive.sql(TAKINGS_BY_TERM);
     hive.table_with_stale_count("counted");
     let unknown = hive.folder("grown").with_file_name("unknown");
     write_rows(&unknown.join("rows"), 9_000);

@@ -3,6 +3,7 @@
 use std::fs;
 
 use crate::hive::{REFUSED_SETTING, hive, is_hive_3, write_rows};
+use crate::record::{TAKINGS_BY_TERM, script_of};
 
 const PROBE: &[&str] = &["--probe"];
 const ANALYZE: &[&str] = &["--analyze"];
@@ -156,6 +157,21 @@ fn a_calendars_fixed_period_becomes_bounds_that_are_tested_again() {
     assert_eq!(hive.rows(by_readers), hive.rows(&fixed));
     hive.sql("INSERT INTO almanac VALUES (7, 2025, 2, 0)");
     hive.check(&bounded[0], PROBE).finding("assumption-broken");
+}
+
+#[test]
+fn a_merged_scan_that_misses_partitions_is_found_and_no_other() {
+    let (hive, rule) = (hive(), "partitions-dropped");
+    hive.sql(TAKINGS_BY_TERM);
+    let unmerged = |sql: &str| hive.rows(&format!("SET hive.optimize.shared.work=false; {sql}"));
+    let [wrong, right] = ["fires", "quiet"].map(|outcome| script_of(&format!("{rule} {outcome}")));
+    hive.assert_quiet(rule, right, &[]);
+    assert_eq!(hive.rows(right), unmerged(right));
+    if is_hive_3() {
+        return drop(hive.assert_quiet(rule, wrong, &[]));
+    }
+    assert_ne!(hive.rows(wrong), unmerged(wrong));
+    assert_eq!(hive.rows(&hive.check(wrong, &[]).fixed(rule)), unmerged(wrong));
 }
 
 #[test]

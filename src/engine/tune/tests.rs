@@ -188,6 +188,13 @@ async fn a_form_that_keeps_other_rows_of_the_last_tie_is_offered_and_never_kept(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_query_without_rows_is_told_why_a_conditional_change_is_not_raced() {
+    let seen = tune(CONDITIONAL, server(CONDITIONAL, FindsNothing, Takes(1.0)), Terms::default()).await;
+    assert_eq!((seen.steps(), seen.runs.len()), (vec!["unused-join skipped".to_owned()], 1));
+    assert!(seen.tuning.queries[0].steps[0].outcome.describe().contains("gives no rows today"));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_query_that_fails_gets_an_offer_and_stays_as_it_is() {
     const FAILING: &str = "SELECT k, count(*) FROM o GROUP BY k";
     let failure =

@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn the_periods_of_all_readers_bound_a_scan() {
-        let (one, both) = ("((cal_year = 2025))", "((cal_year = 2024) OR (cal_year = 2025))");
+        let (one, both) = ("((cal_year = 2025))", "((cal_year = 2025) OR (cal_year = 2024))");
         for (rows, period) in [
             ("y WHERE cal_year = 2025", one),
             ("y a JOIN y b ON a.month = b.month WHERE a.cal_year = 2025 AND b.cal_year = 2024", both),

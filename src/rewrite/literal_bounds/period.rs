@@ -10,6 +10,7 @@ use crate::query::algebra::{Select, Source};
 use crate::query::{Op, Scalar};
 use crate::rewrite::Subject;
 use crate::syntax::quote;
+use crate::syntax::token::spelled;
 use crate::text::is_among;
 
 const UNITS: &str = "year yr quarter month yearmonth week date day dt ds qoy moy woy doy dom";
@@ -53,7 +54,7 @@ impl Period {
     fn spanning(periods: Vec<Period>) -> Option<Period> {
         let any_of = |part: fn(&Period) -> &Vec<String>| {
             let all_of = |conditions: &Vec<String>| conditions.iter().map(|own| format!("({own})")).join(" AND ");
-            vec![periods.iter().map(part).map(all_of).unique().join(" OR ")]
+            vec![periods.iter().rev().map(part).map(all_of).unique_by(|own| spelled(own)).join(" OR ")]
         };
         (!periods.is_empty())
             .then(|| Period { conditions: any_of(|own| &own.conditions), anchors: any_of(|own| &own.anchors) })

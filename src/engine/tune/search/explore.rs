@@ -30,6 +30,8 @@ const MOST_LOSSES: usize = 4;
 /// A shorter job has less to gain than it costs to compile it under each setting. One that a rewrite has shortened may still halve.
 const LEAST_STEERED_SECONDS: [f64; 2] = [6.0, 3.0];
 const MOST_SETTINGS: usize = 2;
+const NO_ROWS_TO_COMPARE: &str =
+    "it rests on a fact of the data, and the query gives no rows today by which to prove it";
 
 impl Search<'_, '_> {
     pub(super) async fn explore(&mut self) -> Result<()> {
@@ -81,6 +83,10 @@ impl Search<'_, '_> {
             findings = self.tuner.findings(&mut self.forms[form].case, &self.seen).await?;
         }
         let mut open = moves(&self.forms[form].case, &findings, &self.tuner.options);
+        let is_unprovable = |own: &mut Move| self.is_empty && !own.is_guess && !self.admits(&own.fix);
+        for own in open.extract_if(.., is_unprovable).collect_vec() {
+            self.skip(form, own, NO_ROWS_TO_COMPARE.to_owned());
+        }
         open.retain(|own| self.is_open(own) && (is_best || !self.seen.contains(&own.identity)));
         self.run_of(form).and_then(Profile::of).iter().for_each(|profile| rank(&mut open, profile));
         self.seen.extend(open.iter().flat_map(|own| own.parts.iter().chain([&own.identity])).cloned());
@@ -99,9 +105,7 @@ impl Search<'_, '_> {
                 continue;
             }
             if let Some(why) = self.objection(form, &own, losses) {
-                let (after, outcome) = (self.step_of(form), Outcome::Skipped(why));
-                self.record(Step { rule: own.rule, fix: own.fix, why: own.why, after, outcome });
-                self.lost.insert(own.identity);
+                self.skip(form, own, why);
                 continue;
             }
             if !self.scripts.insert(spelled(own.script())) {
@@ -121,6 +125,13 @@ impl Search<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    fn skip(&mut self, form: usize, own: Move, why: String) {
+        if self.lost.insert(own.identity) {
+            let (after, outcome) = (self.step_of(form), Outcome::Skipped(why));
+            self.record(Step { rule: own.rule, fix: own.fix, why: own.why, after, outcome });
+        }
     }
 
     /// By what is known of it already.
