@@ -1,10 +1,10 @@
 //! Finds the scans that a plan prunes at run time by a join that some of their rows never reach.
 //!
-//! Hive 4.0 may merge two scans of a table, and keep the pruning of only one. The other's reader then misses rows.
+//! Hive 4.0 may merge two scans of a table, and prune the one that is left by the joins of either. The other's reader then misses rows.
 
 use itertools::Itertools;
 
-use super::{Kind, Plan};
+use super::{Kind, Operator, Plan};
 
 impl Plan {
     pub fn mispruned_scans(&self) -> Vec<usize> {
@@ -15,14 +15,18 @@ impl Plan {
         let readers = self.indexed().flat_map(|(index, own)| own.inputs.iter().map(move |&input| (input, index)));
         let readers = readers.into_group_map();
         let is_forked = |index: &usize| readers.get(index).is_some_and(|own| own.len() > 1);
-        let pruning = |(event, _)| self.scan_pruned_by(event).zip(self.chain_to(event).find(is_forked));
-        // A scan with several events reads the partitions that any of them wants.
-        let keys_by_scan = self.of_kind(Kind::PartitionPruning).filter_map(pruning).into_group_map();
+        let pruning = |(event, own): (usize, &Operator)| {
+            let target = (self.scan_pruned_by(event)?, own.text("Target column").map(str::to_owned));
+            Some((target, self.chain_to(event).find(is_forked)?))
+        };
+        // A partition is read if, for each of its columns, any event on that column wants it.
+        let keys_by_column = self.of_kind(Kind::PartitionPruning).filter_map(pruning).into_group_map();
+        let keys_by_scan = keys_by_column.into_iter().map(|((scan, _), keys)| (scan, keys));
         let is_mispruned = |(scan, keys): &(usize, Vec<usize>)| {
             let unjoined = self.short_of_joins_to(*scan, keys);
             unjoined.iter().any(is_forked) && unjoined.iter().any(|&own| self.operators[own].kind() == Kind::FileSink)
         };
-        keys_by_scan.into_iter().filter(is_mispruned).map(|(scan, _)| scan).sorted().collect()
+        keys_by_scan.filter(is_mispruned).map(|(scan, _)| scan).sorted().dedup().collect()
     }
 
     fn scan_pruned_by(&self, event: usize) -> Option<usize> {

@@ -50,12 +50,19 @@ fn at<'a>(place: Place<'_, 'a>) -> Attempt<Change<'a>> {
     Ok(change.assuming(facts))
 }
 
-/// Whether it tests or sorts by the size of its groups, or gives nothing else of them.
+/// Whether it tests the size or the spread of its groups, sorts by their size, or gives nothing else of them.
 fn looks_for_repeats(select: &Select) -> bool {
     let is_size = |call: &Scalar| counts_rows(call, &select.keys());
-    let mut deciding = select.having.iter().chain(&select.order_by).flat_map(Scalar::walk);
+    let tests_for_several = |(own, _, other): (&Scalar, &str, &Scalar)| {
+        let (own, other) = (own.unwrapped(), other.unwrapped());
+        let counts = own.function() == Some("count") || own.args.iter().all(Scalar::is_constant);
+        let is_spread = other.is_aggregate() && own.args.iter().zip(&other.args).any(|(a, b)| a.is_same_as(b));
+        own.is_aggregate() && (is_spread || (counts && other.literal() != Some("0")))
+    };
     let calls = select.aggregate_calls();
-    deciding.any(is_size) || (!calls.is_empty() && calls.into_iter().all(is_size))
+    select.having.iter().flat_map(Scalar::walk).flat_map(Scalar::both_ways).any(tests_for_several)
+        || select.having.iter().chain(&select.order_by).flat_map(Scalar::walk).any(is_size)
+        || (!calls.is_empty() && calls.into_iter().all(is_size))
 }
 
 /// For a SELECT whose groups are known to have one row each.
@@ -108,6 +115,12 @@ fires: the query itself shows the key, and a window ranks the groups
 
 quiet: it is there to find a key that repeats
   SELECT id, max(d) AS last_day FROM o GROUP BY id HAVING count(1) > 1
+
+quiet: it is there to find a key with several values
+  SELECT id FROM o GROUP BY id HAVING count(DISTINCT v) > 1
+
+quiet: the same by its extremes
+  SELECT id FROM o GROUP BY id HAVING min(v) <> max(v)
 
 quiet: it only counts each key, for its reader to test
   SELECT max(n) FROM (SELECT id, count(id) AS n FROM o GROUP BY id) s

@@ -5,9 +5,9 @@ use crate::rewrite::settings;
 pub const RULE: Rule = Rule {
     name: "partitions-dropped",
     summary: "Hive skips partitions that a part of the query needs, and returns too few rows.",
-    why: "Hive 4.0 can merge two scans of a table that different joins prune at run time, and keep the pruning of only one. \
+    why: "Hive 4.0 can merge two scans of a table that different joins prune at run time, and prune both by the joins of one. \
         There is no error.",
-    seen: "In the server's plan as JSON, some rows of a scan reach the result without passing any of the joins that prune it. It is \
+    seen: "In the server's plan as JSON, some rows of a scan reach the result without passing a join that prunes it on that column. It is \
         reported whatever the size of the tables.",
     safe: "Changes rows: a setting keeps such scans apart, so the missing rows are back.",
     check,

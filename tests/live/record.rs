@@ -26,6 +26,8 @@ const TABLES: &str = "
 
 pub const TAKINGS_BY_TERM: &str = "
     CREATE TABLE takings (k int, v int) PARTITIONED BY (d int) STORED AS ORC; INSERT INTO takings SELECT i % 1000, i, i DIV 1000 % 9 FROM n;
+    CREATE TABLE takings_by_area (k int, v int) PARTITIONED BY (d int, area int) STORED AS ORC;
+    INSERT INTO takings_by_area SELECT i % 1000, i, i DIV 1000 % 6, i DIV 6000 % 2 FROM n;
     CREATE TABLE terms STORED AS ORC AS SELECT i AS d, i DIV 3 AS term FROM n WHERE i < 900";
 
 /// The script of a case, by the first three words of its heading.

@@ -155,6 +155,8 @@ fn a_calendars_fixed_period_becomes_bounds_that_are_tested_again() {
     let fixed = hive.check(by_readers, PROBE).fixed(rule);
     assert!(fixed.contains("d.day_key >= 120"), "{fixed}");
     assert_eq!(hive.rows(by_readers), hive.rows(&fixed));
+    let beyond = hive.check(&by_readers.replace("2026", "2027").replace("2025", "2024"), PROBE);
+    assert!(beyond.finding(rule)["fixes"].to_string().contains("not in the calendar yet"));
     hive.sql("INSERT INTO almanac VALUES (7, 2025, 2, 0)");
     hive.check(&bounded[0], PROBE).finding("assumption-broken");
 }
@@ -164,14 +166,20 @@ fn a_merged_scan_that_misses_partitions_is_found_and_no_other() {
     let (hive, rule) = (hive(), "partitions-dropped");
     hive.sql(TAKINGS_BY_TERM);
     let unmerged = |sql: &str| hive.rows(&format!("SET hive.optimize.shared.work=false; {sql}"));
-    let [wrong, right] = ["fires", "quiet"].map(|outcome| script_of(&format!("{rule} {outcome}")));
-    hive.assert_quiet(rule, right, &[]);
-    assert_eq!(hive.rows(right), unmerged(right));
-    if is_hive_3() {
-        return drop(hive.assert_quiet(rule, wrong, &[]));
+    for (case, is_wrong) in [
+        ("fires one-pruning-lost", !is_hive_3()),
+        ("fires two-columns", !is_hive_3()),
+        ("quiet both-prunings-kept", false),
+        ("quiet two-columns-for-all", false),
+    ] {
+        let sql = script_of(&format!("{rule} {case}"));
+        let right = unmerged(sql);
+        assert_eq!(hive.rows(sql) != right, is_wrong, "{case}");
+        match is_wrong {
+            true => assert_eq!(hive.rows(&hive.check(sql, &[]).fixed(rule)), right, "{case}"),
+            false => drop(hive.assert_quiet(rule, sql, &[])),
+        }
     }
-    assert_ne!(hive.rows(wrong), unmerged(wrong));
-    assert_eq!(hive.rows(&hive.check(wrong, &[]).fixed(rule)), unmerged(wrong));
 }
 
 #[test]

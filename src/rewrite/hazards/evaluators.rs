@@ -3,6 +3,7 @@
 
 use itertools::Itertools;
 
+use super::scans::DROPS_PARTITIONS;
 use crate::evidence::Case;
 use crate::evidence::probe::Probe;
 use crate::plan::{Kind, Plan};
@@ -14,8 +15,6 @@ pub(super) const SWITCHES_OPERATORS: &str =
 pub(super) const SWITCHES_OPTIMIZER: &str =
     "Hive's optimizer could plan only one of the two forms, and it changes the value of some of their expressions";
 const SWITCHES_RESULT_FILE: &str = "only one of the two forms would run as a job, whose result file changes a complex value that holds only NULL or an empty string";
-const DROPS_PARTITIONS: &str =
-    "in the plan of one of the two forms, Hive 4.0 skips partitions that a merged scan needs";
 
 /// What an edit of a query has to leave to the same evaluator.
 pub struct Evaluators {
@@ -46,7 +45,8 @@ impl Evaluators {
             let needs_the_same_optimizer =
                 query.depends_on_the_optimizer() || query.has_type_by_optimizer() || query.has_spread();
             let may_misprune = case.plan.of_kind(Kind::PartitionPruning).next().is_some()
-                && !query.scans.iter().map(|scan| &scan.table).all_unique();
+                && (!query.scans.iter().map(|scan| &scan.table).all_unique()
+                    || case.tables.values().any(|table| table.partition_columns.len() > 1));
             let is_disputed = needs_the_same_optimizer || gives_complex_value || may_misprune || !calls.is_empty();
             is_disputed.then_some(Evaluators { calls, testable, needs_the_same_optimizer, gives_complex_value })
         })
@@ -63,7 +63,7 @@ impl Evaluators {
         let moved: Vec<_> = self.calls.iter().copied().filter(|call| before.moves(call, after)).collect();
         match () {
             _ if self.needs_the_same_optimizer && is_optimized[0] != is_optimized[1] => Err(SWITCHES_OPTIMIZER),
-            _ if [before, after].iter().any(|plan| !plan.mispruned_scans().is_empty()) => Err(DROPS_PARTITIONS),
+            _ if !after.mispruned_scans().is_empty() => Err(DROPS_PARTITIONS),
             _ if self.gives_complex_value && before.has_job() != after.has_job() => Err(SWITCHES_RESULT_FILE),
             _ if moved.iter().any(|call| !self.testable.contains(call)) => Err(SWITCHES_OPERATORS),
             _ => Ok(moved),
@@ -85,7 +85,7 @@ mod tests {
     use crate::evidence::session::Session;
 
     #[test]
-    fn no_edit_leads_to_or_from_a_plan_that_misses_partitions() {
+    fn no_edit_leads_to_a_plan_that_misses_partitions() {
         let [wrong, right] = [
             include_str!("../../../tests/fixtures/cases/partitions-dropped.fires.one-pruning-lost.json"),
             include_str!("../../../tests/fixtures/cases/partitions-dropped.quiet.both-prunings-kept.json"),
@@ -93,7 +93,6 @@ mod tests {
         .map(|text| Session::from_json(text).unwrap().revisions.remove(0).case);
         let switched =
             |before: &Case, after: &Case| Evaluators::of(before).unwrap().switched(&before.plan, &after.plan);
-        assert_eq!([switched(&right, &wrong), switched(&wrong, &right)], [Some(DROPS_PARTITIONS); 2]);
-        assert_eq!(switched(&right, &right), None);
+        assert_eq!([switched(&right, &wrong), switched(&right, &right)], [Some(DROPS_PARTITIONS), None]);
     }
 }

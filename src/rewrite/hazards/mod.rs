@@ -86,6 +86,10 @@ static HAZARDS: &[Hazard] = &[
     Hazard::new(drops_filter, |edit| edit.moves_filters && !edit.keeps_filters).or_in_new_form(),
     Hazard::new(|own| own.prunes_shared_scan().then_some(scans::PRUNES_SHARED_SCAN), |edit| edit.moves_filters)
         .or_in_new_form(),
+    Hazard::new(
+        |own| (!own.case.plan.mispruned_scans().is_empty()).then_some(scans::DROPS_PARTITIONS),
+        |edit| edit.replans || edit.picks_operators,
+    ),
     Hazard::new(|own| (own.query.spreads() > 0).then_some(COMPUTES_SPREADS), |edit| edit.may_switch_optimizer),
     Hazard::new(miscomputed, |edit| edit.picks_operators).or_in_new_form().or_in_readers(),
     Hazard::new(depends_on_the_optimizer, |edit| edit.sets_optimizer),

@@ -8,6 +8,8 @@ use crate::rewrite::Subject;
 
 pub(super) const PRUNES_SHARED_SCAN: &str =
     "Hive 4.0 prunes the scan of a multi-insert by one branch's filter, also for a branch that has none";
+pub(super) const DROPS_PARTITIONS: &str =
+    "Hive 4.0 skips partitions that a merged scan needs in the plan of one of the two forms";
 pub(super) const READS_PARQUET_ARRAY: &str =
     "Hive 4.0 reads a NULL within an array of Parquet as 0 where it is vectorized";
 

@@ -87,9 +87,25 @@ fn range_of_period(subject: &Subject, keys: &Keys) -> Attempt<Range> {
     let period = keys.period.as_ref().ok_or("no fixed period of a calendar restricts it")?;
     let [within, years, whole] =
         [period.conditions.clone(), period.anchors.clone(), Vec::new()].map(|own| range(subject, keys, own));
+    let is_listed = has_all_parts(subject, keys.table, &period.parts);
     let (within, years, whole) = (within?, years?, whole?);
+    if !is_listed? {
+        return Err("a part of its period is not in the calendar yet");
+    }
     let bounds = [0, 1].map(|end| within.bounds[end].clone().filter(|_| years.bounds[end] != whole.bounds[end]));
     Ok(Range { bounds, ..within })
+}
+
+/// A year that is still to come would lie outside today's range. Alone, it leaves no range.
+fn has_all_parts(subject: &Subject, calendar: &str, parts: &[String]) -> Attempt<bool> {
+    if parts.len() < 2 {
+        return Ok(true);
+    }
+    let counts = parts.iter().map(|part| format!("count(CASE WHEN {part} THEN 1 END)"));
+    let (purpose, select) = ("the days of each period".to_owned(), format!("least({})", counts.format(", ")));
+    let probe = Probe { purpose, select, ..Probe::count(calendar, Vec::new()) };
+    let result = subject.ask(&probe).filter(|result| result.coverage == Coverage::Complete);
+    Ok(result.and_then(|result| result.rows.first()?.first()?.clone()).ok_or(WANTS_A_PROBE)? != "0")
 }
 
 fn bounded<'a>(place: Place<'_, 'a>, link: &Link<'_, 'a>, range: Range) -> Attempt<Change<'a>> {

@@ -27,6 +27,8 @@ pub struct Period {
     pub conditions: Vec<String>,
     /// Those among them that name a year or a date. The others pick a part of each year.
     pub anchors: Vec<String>,
+    /// Each year or date that it takes, or range of them.
+    pub parts: Vec<String>,
 }
 
 impl Period {
@@ -46,8 +48,9 @@ impl Period {
     fn picked_by(calendar: &str, conditions: &[Scalar]) -> Option<Period> {
         let fixed = conditions.iter().filter_map(|own| fixed(calendar, own)).unique().collect_vec();
         let anchors = fixed.iter().filter(|(_, anchors)| *anchors).map(|(sql, _)| sql.clone()).collect_vec();
-        let conditions = fixed.into_iter().map(|(sql, _)| sql).collect();
-        (!anchors.is_empty()).then_some(Period { conditions, anchors })
+        let parts = conditions.iter().filter(|own| self::anchors(own) == Some(true)).flat_map(alternatives);
+        let (parts, conditions) = (parts.unique().collect(), fixed.into_iter().map(|(sql, _)| sql).collect());
+        (!anchors.is_empty()).then_some(Period { conditions, anchors, parts })
     }
 
     /// The days that are in any of some periods.
@@ -56,8 +59,9 @@ impl Period {
             let all_of = |conditions: &Vec<String>| conditions.iter().map(|own| format!("({own})")).join(" AND ");
             vec![periods.iter().rev().map(part).map(all_of).unique_by(|own| spelled(own)).join(" OR ")]
         };
-        (!periods.is_empty())
-            .then(|| Period { conditions: any_of(|own| &own.conditions), anchors: any_of(|own| &own.anchors) })
+        let parts = periods.iter().flat_map(|own| own.parts.clone()).unique_by(|own| spelled(own)).collect();
+        let (conditions, anchors) = (any_of(|own| &own.conditions), any_of(|own| &own.anchors));
+        (!periods.is_empty()).then_some(Period { conditions, anchors, parts })
     }
 }
 
@@ -75,6 +79,18 @@ fn fixed(calendar: &str, condition: &Scalar) -> Option<(String, bool)> {
     let lookup = looked_up(calendar, lookup.unwrapped().subquery()?).filter(|_| counts_time(column))?;
     let last_word = column.name().and_then(|name| name.rsplit('_').next());
     Some((format!("{} {operator} ({lookup})", column.sql()), last_word.is_some_and(|word| is_among(RUNNING, word))))
+}
+
+/// The sides of an OR, and the members of a list, as SQL.
+fn alternatives(condition: &Scalar) -> Vec<String> {
+    let condition = condition.unwrapped();
+    match (condition.operator(), condition.args.as_slice()) {
+        (Some("or"), sides) => sides.iter().flat_map(alternatives).collect(),
+        (Some("in"), [column, members @ ..]) => {
+            members.iter().map(|member| format!("{} = {}", column.sql(), member.sql())).collect()
+        }
+        _ => vec![condition.sql()],
+    }
 }
 
 /// A subquery that takes a unit of time from a fixed period of the same calendar, such as the week of a date.
