@@ -9,7 +9,8 @@ use super::{Kind, Operator, Plan};
 impl Plan {
     pub fn mispruned_scans(&self) -> Vec<usize> {
         // Only the JSON layout says which vertex each sink of a shared scan feeds.
-        if !self.operators.iter().any(|own| own.attributes.contains_key("outputOperator")) {
+        let has_sinks = || self.operators.iter().any(|own| own.attributes.contains_key("outputOperator"));
+        if self.of_kind(Kind::PartitionPruning).next().is_none() || !has_sinks() {
             return Vec::new();
         }
         let readers = self.indexed().flat_map(|(index, own)| own.inputs.iter().map(move |&input| (input, index)));

@@ -52,9 +52,14 @@ fn law<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
         Ok(reduced) => reduced,
         Err(why) => return vec![(span, Err(why))],
     };
-    let added_up = added_up(place, &left, change.clone());
+    let added_up = added_up(place, &left, change.clone())
+        .map(|change| Change { title: format!("Count {} apart, and add the counts up", names(&sides)), ..change });
     let exact = if left.len() <= 1 { Ok(change) } else { in_a_copy(place, sides[sides.len() - 1], change) };
     [exact].into_iter().chain(added_up.map(Ok)).map(|change| (span, change)).collect()
+}
+
+fn names(sides: &[&Source]) -> String {
+    sides.iter().map(|side| side.name()).join(" and ")
 }
 
 /// Whether its keys may repeat, and only aggregates read it, each with no other source.
@@ -84,7 +89,7 @@ fn by_their_keys<'a>(place: Place<'_, 'a>, sides: &[&Source<'a>]) -> Attempt<(Ch
             None => left.push(side.id),
         }
     }
-    let names = sides.iter().map(|side| side.name()).join(" and ");
+    let names = names(sides);
     let change = Change::new(select, place.main_source(&place.select.rows)?, format!("Aggregate {names} apart"))
         .because(
             format!("the joins to {names} multiply each other's rows"),
@@ -127,8 +132,7 @@ fn added_up<'a>(place: Place<'_, 'a>, sides: &[SourceId], mut change: Change<'a>
         let keys = Some(rows.exact_keys(side)).filter(|keys| !keys.is_empty())?;
         change.assumes.extend(never_repeats(&place, rows, side, &keys, true)?);
     }
-    let title = change.title.replacen("Aggregate", "Count", 1) + ", and add the counts up";
-    Some(Change { variant: "added", title, ..place.then(&change, needless_distinct::law).unwrap_or(change) })
+    Some(Change { variant: "added", ..place.then(&change, needless_distinct::law).unwrap_or(change) })
 }
 
 /// The side with one row for each key of its join.

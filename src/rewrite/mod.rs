@@ -8,6 +8,7 @@ pub(crate) mod aggregates;
 mod assumed;
 #[cfg(test)]
 mod dressed;
+mod duplicate_checks;
 mod facts;
 mod gate;
 pub mod guards;

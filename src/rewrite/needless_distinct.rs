@@ -10,11 +10,12 @@
 
 use itertools::Itertools;
 
-use super::row_keys::{LOOKS_FOR_REPEATS, counts_rows, never_repeats, tell_rows_apart};
+use super::duplicate_checks::ensure_no_check;
+use super::row_keys::{never_repeats, tell_rows_apart};
 use super::{Attempt, Change, Outcome, Page, Place, Rewrite, structural};
 use crate::evidence::Severity;
 use crate::query::Scalar;
-use crate::query::algebra::{Select, sql};
+use crate::query::algebra::sql;
 
 pub static REWRITE: Rewrite =
     Rewrite { id: "needless-distinct", find: |subject| structural(subject, &REWRITE, law), page: Some(PAGE) };
@@ -55,23 +56,10 @@ fn of_rows<'a>(place: Place<'_, 'a>) -> Attempt<Change<'a>> {
     if is_grouped {
         return Ok(change);
     }
-    let facts = tell_rows_apart(&place, &rows, &place.select.values().collect_vec());
-    let facts = facts.filter(|_| place.select.is_row_by_row()).ok_or(MAY_REPEAT)?;
-    if !facts.is_empty() && is_also_counted(place) {
-        return Err(LOOKS_FOR_REPEATS);
-    }
+    let values = place.select.values().collect_vec();
+    let facts = tell_rows_apart(&place, &rows, &values).filter(|_| place.select.is_row_by_row()).ok_or(MAY_REPEAT)?;
+    ensure_no_check(place, &values, &facts)?;
     Ok(change.assuming(facts))
-}
-
-/// Whether another SELECT gives the number of rows of the same tables.
-fn is_also_counted(place: Place) -> bool {
-    let tables = |select: &Select| select.rows.sources.iter().map(|own| own.table().map(str::to_owned)).collect_vec();
-    let counts_them = |other: &Select| {
-        other.has_total()
-            && tables(other) == tables(place.select)
-            && other.aggregate_calls().into_iter().any(|call| counts_rows(call, &[]))
-    };
-    place.trees().is_ok_and(|trees| trees.written.selects().into_iter().any(|(other, _)| counts_them(other)))
 }
 
 fn of_calls<'a>(place: Place<'_, 'a>, calls: &[&Scalar<'a>]) -> Attempt<Change<'a>> {
@@ -80,10 +68,7 @@ fn of_calls<'a>(place: Place<'_, 'a>, calls: &[&Scalar<'a>]) -> Attempt<Change<'
         let source = value.column().and_then(|column| place.select.rows.source_of(column));
         let facts = source.and_then(|source| never_repeats(&place, &place.select.rows, source, &[value], true));
         let Some(facts) = facts else { continue };
-        let is_beside_a_count = place.select.aggregate_calls().into_iter().any(|other| counts_rows(other, &[value]));
-        if !facts.is_empty() && (is_beside_a_count || is_also_counted(place)) {
-            return Err(LOOKS_FOR_REPEATS);
-        }
+        ensure_no_check(place, &[value], &facts)?;
         select.replace(call, &sql(&format!("{}(_)", call.function().unwrap_or_default()), [value]));
         assumes.extend(facts);
         names.push(value.sql());
@@ -113,6 +98,9 @@ quiet: it is there to find a key that repeats
 
 quiet: another SELECT counts all the rows
   SELECT 'all' AS kind, count(*) AS n FROM o UNION ALL SELECT 'distinct', count(*) FROM (SELECT DISTINCT id FROM o) s
+
+quiet: its rows are taken from the same rows with their repeats
+  SELECT id FROM o EXCEPT ALL SELECT DISTINCT id FROM o
 
 quiet: the join repeats the key
   SELECT count(DISTINCT u.id) FROM o JOIN u ON u.id = o.c

@@ -9,8 +9,9 @@
 //! or a grouping set has a row for no rows, and so stays.
 
 use super::aggregates::Call;
+use super::duplicate_checks::ensure_no_check;
 use super::law::ensure_certain;
-use super::row_keys::{LOOKS_FOR_REPEATS, counts_rows, tell_rows_apart};
+use super::row_keys::tell_rows_apart;
 use super::{Attempt, Change, Outcome, Page, Place, Rewrite, guards, structural};
 use crate::evidence::Severity;
 use crate::query::Scalar;
@@ -39,30 +40,13 @@ fn law<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
 fn at<'a>(place: Place<'_, 'a>) -> Attempt<Change<'a>> {
     let rows = place.select.rows.whole()?;
     let facts = tell_rows_apart(&place, &rows, &place.select.keys()).ok_or(MAY_MERGE)?;
-    if !facts.is_empty() && looks_for_repeats(place.select) {
-        return Err(LOOKS_FOR_REPEATS);
-    }
+    ensure_no_check(place, &place.select.keys(), &facts)?;
     let (select, main) = (ungrouped(place, place.select)?, place.main_source(&rows)?);
     let change = Change::new(select, main, format!("Drop GROUP BY from the rows of {}", main.name())).because(
         format!("each group of {} has one row", main.name()),
         "Without GROUP BY, these rows are not shuffled.",
     );
     Ok(change.assuming(facts))
-}
-
-/// Whether it tests the size or the spread of its groups, sorts by their size, or gives nothing else of them.
-fn looks_for_repeats(select: &Select) -> bool {
-    let is_size = |call: &Scalar| counts_rows(call, &select.keys());
-    let tests_for_several = |(own, _, other): (&Scalar, &str, &Scalar)| {
-        let (own, other) = (own.unwrapped(), other.unwrapped());
-        let counts = own.function() == Some("count") || own.args.iter().all(Scalar::is_constant);
-        let is_spread = other.is_aggregate() && own.args.iter().zip(&other.args).any(|(a, b)| a.is_same_as(b));
-        own.is_aggregate() && (is_spread || (counts && other.literal() != Some("0")))
-    };
-    let calls = select.aggregate_calls();
-    select.having.iter().flat_map(Scalar::walk).flat_map(Scalar::both_ways).any(tests_for_several)
-        || select.having.iter().chain(&select.order_by).flat_map(Scalar::walk).any(is_size)
-        || (!calls.is_empty() && calls.into_iter().all(is_size))
 }
 
 /// For a SELECT whose groups are known to have one row each.

@@ -6,20 +6,10 @@
 use itertools::Itertools;
 
 use super::Subject;
-use super::aggregates::Call;
 use super::facts::{Facts, unique};
 use crate::query::Scalar;
 use crate::query::algebra::{Rows, Source};
 use crate::syntax::ast::Join;
-
-/// A check for duplicates would pass for good, once it took for granted that there are none.
-pub const LOOKS_FOR_REPEATS: &str = "it counts the rows of a key, and so may be there to find duplicates";
-
-/// Whether it is a plain count of rows, or of one of these values.
-pub fn counts_rows(call: &Scalar, values: &[&Scalar]) -> bool {
-    let is_among_them = |arg: &Scalar| values.iter().any(|value| value.is_same_as(arg));
-    Call::of(call).is_ok_and(|call| call.function == "count" && !call.distinct && call.args.iter().all(is_among_them))
-}
 
 /// What must hold for no two rows to agree in all these values.
 pub fn tell_rows_apart<'a>(subject: &Subject, rows: &Rows<'a>, values: &[&Scalar<'a>]) -> Facts {

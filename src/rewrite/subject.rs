@@ -9,7 +9,7 @@ use super::trees::{LazyTrees, Trees};
 use crate::catalog::calendar::Calendar;
 use crate::catalog::{Column, Table};
 use crate::evidence::Case;
-use crate::evidence::probe::{Probe, ProbeResult};
+use crate::evidence::probe::{Coverage, Probe, ProbeResult};
 use crate::query::spot::{add_to_where, prefix, wrap_source};
 use crate::query::{Query, Scalar, Texts, Traced};
 use crate::syntax::ast::Tree;
@@ -88,6 +88,11 @@ impl<'a> Subject<'a> {
     pub fn ask(&self, probe: &Probe) -> Option<&'a ProbeResult> {
         self.asked.borrow_mut().push(probe.clone());
         self.case.answer_to(probe)
+    }
+
+    /// The same, unless the probe has read only a part of the table.
+    pub fn ask_of_all_rows(&self, probe: &Probe) -> Option<&'a ProbeResult> {
+        self.ask(probe).filter(|result| result.coverage == Coverage::Complete)
     }
 
     pub fn take_asked(&self) -> Vec<Probe> {

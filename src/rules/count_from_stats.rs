@@ -1,7 +1,7 @@
 use super::{Context, Finding, Findings, Rule, Severity};
 use crate::catalog::partition;
 use crate::evidence::Read;
-use crate::evidence::probe::{Coverage, Probe};
+use crate::evidence::probe::Probe;
 use crate::evidence::settings::ANSWERS_FROM_STATISTICS;
 use crate::plan::Kind;
 use crate::rewrite::settings;
@@ -42,8 +42,7 @@ fn finding<'a>(context: &Context<'a>, read: &Read<'a>) -> Option<Finding> {
         filters: Vec::from_iter((!looked_at.is_empty()).then(|| partition::predicate(read.table, &looked_at))),
         ..Probe::default()
     };
-    let counted =
-        (!sampled.is_empty()).then(|| context.ask(&probe))?.filter(|result| result.coverage == Coverage::Complete);
+    let counted = (!sampled.is_empty()).then(|| context.ask_of_all_rows(&probe))?;
     let files = sampled.iter().find_map(|(_, storage)| storage.disagreement());
     let (severity, evidence) = match (counted.and_then(|result| result.number(0)), files) {
         (Some(rows), _) if rows as u64 == believed => return None,

@@ -3,7 +3,7 @@ use itertools::Itertools;
 use super::upkeep::MERGE_SETTINGS;
 use super::{Assumption, Context, Finding, Findings, Fix, Rule, Severity};
 use crate::catalog::Table;
-use crate::evidence::probe::{Coverage, Probe};
+use crate::evidence::probe::Probe;
 use crate::evidence::settings::{Limit, MERGE_SMALL_FILES, MOST_PARTITIONS, MOST_PARTITIONS_PER_TASK};
 use crate::plan::Kind;
 use crate::query::Traced;
@@ -70,7 +70,7 @@ fn count_values(context: &Context, scan: usize, values: &[Traced]) -> Option<u64
         tail: format!("GROUP BY {key}"),
         summary: "count(*)".to_owned(),
     };
-    context.ask(&probe).filter(|result| result.coverage == Coverage::Complete)?.number(0)?.try_into().ok()
+    context.ask_of_all_rows(&probe)?.number(0)?.try_into().ok()
 }
 
 /// Of one plain column that no filter narrows.

@@ -22,6 +22,12 @@ impl<'a> Select<'a> {
         !self.groups() && self.qualify.is_empty() && !self.values().any(is_table_function)
     }
 
+    /// Whether a value is a key of every window, so that a test of it keeps or drops their partitions whole.
+    pub fn partitions_by(&self, value: &Scalar) -> bool {
+        let mut windows = self.windows().into_iter().filter_map(Scalar::window_parts);
+        windows.all(|[_, keys, _]| keys.iter().any(|key| key.is_same_as(value)))
+    }
+
     /// Whether no two of its rows agree in the items at these positions. Two NULLs count as agreeing.
     pub fn is_unique(&self, positions: &[usize]) -> bool {
         let is_among = |key: &&Scalar| {
@@ -158,9 +164,8 @@ impl Source<'_> {
     pub fn determinism(&self) -> Determinism {
         match &self.relation {
             Relation::Table(_, determinism) => *determinism,
-            Relation::Query(body, _) => body.determinism(),
-            Relation::Set(_, terms) => terms.iter().map(|term| term.determinism()).max().unwrap_or_default(),
             Relation::Lateral(call, _) => call.determinism,
+            _ => self.bodies().iter().map(|body| body.determinism()).max().unwrap_or_default(),
         }
     }
 
@@ -177,13 +182,8 @@ impl Source<'_> {
 
     /// The tables that its rows come from.
     pub fn tables(&self) -> Vec<&str> {
-        let bodies = match &self.relation {
-            Relation::Table(name, _) => return vec![name],
-            Relation::Query(body, _) => std::slice::from_ref(body),
-            Relation::Set(_, terms) => terms,
-            Relation::Lateral(..) => &[],
-        };
-        bodies.iter().flat_map(|body| &body.rows.sources).flat_map(Source::tables).collect()
+        let within = self.bodies().iter().flat_map(|body| &body.rows.sources).flat_map(Source::tables);
+        self.table().into_iter().chain(within).collect()
     }
 
     /// The table and its column that one of these columns is, unchanged.

@@ -116,6 +116,15 @@ impl<'a> Source<'a> {
         if let Relation::Query(body, _) = &self.relation { Some(body) } else { None }
     }
 
+    /// That SELECT, or the terms of a set operation.
+    pub fn bodies(&self) -> &[Rc<Select<'a>>] {
+        match &self.relation {
+            Relation::Query(body, _) => std::slice::from_ref(body),
+            Relation::Set(_, terms) => terms,
+            Relation::Table(..) | Relation::Lateral(..) => &[],
+        }
+    }
+
     /// Puts another SELECT with the same columns in the place of its own.
     pub fn set_body(&mut self, new: Select<'a>) {
         if let Relation::Query(body, _) = &mut self.relation {

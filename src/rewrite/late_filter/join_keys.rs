@@ -120,12 +120,8 @@ fn is_cut(source: &Source) -> bool {
 
 /// Whether a subquery tests one of its columns, at any depth.
 fn is_restricted(source: &Source, key: &Scalar) -> bool {
-    let bodies = match &source.relation {
-        Relation::Set(_, terms) => terms.iter().map(|term| &**term).collect(),
-        _ => Vec::from_iter(source.body()),
-    };
     let position = key.column().and_then(|key| source.position_of(key));
-    bodies.into_iter().filter_map(|body| Some((body, &body.items.get(position?)?.value))).any(|(body, key)| {
+    source.bodies().iter().filter_map(|body| Some((body, &body.items.get(position?)?.value))).any(|(body, key)| {
         let tests_it = |own: &Scalar| {
             own.has_subquery() && own.unwrapped().args.first().is_some_and(|tested| tested.is_same_as(key))
         };
@@ -157,8 +153,7 @@ fn restricted<'a>(source: &Source<'a>, key: &Scalar<'a>, keys: &Select<'a>) -> A
 }
 
 fn with_keys<'a>(select: &Select<'a>, key: &Scalar<'a>, keys: &Select<'a>) -> Attempt<Select<'a>> {
-    let mut partitions = select.windows().into_iter().filter_map(Scalar::window_parts);
-    if !select.rows.holds(key) || !partitions.all(|[_, partition, _]| partition.iter().any(|own| own.is_same_as(key))) {
+    if !select.rows.holds(key) || !select.partitions_by(key) {
         return Err("a group or window of its subquery spans several values of it");
     }
     ensure_certain([key.determinism])?;

@@ -1,7 +1,7 @@
 //! Finds the partition columns whose values have to be among the keys of another, filtered table.
 
 use super::period::Period;
-use crate::query::algebra::{Column, Relation, Rows, Select, Source};
+use crate::query::algebra::{Column, Rows, Select, Source};
 use crate::query::{ColumnId, Op, Scalar};
 use crate::rewrite::Subject;
 use crate::syntax::ast::Join;
@@ -83,21 +83,17 @@ fn conditions_on<'s, 'a>(rows: &'s Rows<'a>, source: &'s Source<'a>) -> Vec<&'s 
 fn unbounded_partitions<'s>(subject: &Subject, rows: &'s Rows, column: ColumnId) -> Option<Vec<(&'s str, &'s str)>> {
     let source = rows.source_of(column)?;
     let position = source.position_of(column)?;
-    let bodies = match &source.relation {
-        Relation::Table(table, _) => {
-            subject.case.tables.get(table).filter(|own| own.is_partition_column(&source.columns[position].name))?;
-            &[]
-        }
-        Relation::Query(body, _) => std::slice::from_ref(body),
-        Relation::Set(_, terms) => terms,
-        Relation::Lateral(..) => return None,
-    };
+    let name = source.columns[position].name.as_str();
+    let is_partitioned = |table| subject.case.tables.get(table).is_some_and(|own| own.is_partition_column(name));
+    if source.bodies().is_empty() && !source.table().is_some_and(is_partitioned) {
+        return None;
+    }
     let mut compared = conditions_on(rows, source).into_iter().flat_map(Scalar::both_ways);
     if compared.any(|(own, _, bound)| own.column() == Some(column) && bound.is_constant()) {
         return None;
     }
-    let mut found = Vec::from_iter(source.table().map(|table| (table, source.columns[position].name.as_str())));
-    for body in bodies {
+    let mut found = Vec::from_iter(source.table().map(|table| (table, name)));
+    for body in source.bodies() {
         let (rows, key) = key_of(body, position)?;
         let passes = body.limit.is_none() && body.sets.is_none() && body.windows().is_empty() && rows.keeps_left();
         let key = key.column().filter(|_| passes && key.data_type == source.columns[position].data_type)?;

@@ -70,9 +70,12 @@ fn range(subject: &Subject, keys: &Keys, conditions: Vec<String>) -> Attempt<Ran
     let key = keys.key.sql();
     let (purpose, select) = (format!("the range of {key}"), format!("min({key}), max({key})"));
     let probe = Probe { purpose, select, ..Probe::count(keys.table, conditions) };
-    let result = subject.ask(&probe).filter(|result| result.coverage == Coverage::Complete);
-    let bounds = result.and_then(|result| result.rows.first()?.clone().try_into().ok()).ok_or(WANTS_A_PROBE)?;
-    Ok(Range { bounds, probe })
+    Ok(Range { bounds: only_row(subject, &probe)?, probe })
+}
+
+fn only_row<const WIDTH: usize>(subject: &Subject, probe: &Probe) -> Attempt<[Option<String>; WIDTH]> {
+    let row = subject.ask_of_all_rows(probe).and_then(|result| result.rows.first()?.clone().try_into().ok());
+    row.ok_or(WANTS_A_PROBE)
 }
 
 fn range_today(subject: &Subject, keys: &Keys) -> Attempt<Range> {
@@ -103,9 +106,8 @@ fn has_all_parts(subject: &Subject, calendar: &str, parts: &[String]) -> Attempt
     }
     let counts = parts.iter().map(|part| format!("count(CASE WHEN {part} THEN 1 END)"));
     let (purpose, select) = ("the days of each period".to_owned(), format!("least({})", counts.format(", ")));
-    let probe = Probe { purpose, select, ..Probe::count(calendar, Vec::new()) };
-    let result = subject.ask(&probe).filter(|result| result.coverage == Coverage::Complete);
-    Ok(result.and_then(|result| result.rows.first()?.first()?.clone()).ok_or(WANTS_A_PROBE)? != "0")
+    let [fewest] = only_row(subject, &Probe { purpose, select, ..Probe::count(calendar, Vec::new()) })?;
+    Ok(fewest.is_some_and(|days| days != "0"))
 }
 
 fn bounded<'a>(place: Place<'_, 'a>, link: &Link<'_, 'a>, range: Range) -> Attempt<Change<'a>> {
@@ -162,11 +164,9 @@ mod tests {
         let probes = Subject::with(&case, |subject| ((REWRITE.find)(subject), subject.take_asked()).1);
         let result = |probe: Probe| {
             let bounds = if probe.filters.is_empty() { ["2020-01-01", "2029-12-31"] } else { bounds };
-            ProbeResult {
-                probe,
-                coverage: Coverage::Complete,
-                rows: vec![bounds.map(|own| Some(own.to_owned())).into()],
-            }
+            let row: &[&str] = if probe.select.starts_with("least") { &["30"] } else { &bounds };
+            let rows = vec![row.iter().map(|own| Some((*own).to_owned())).collect()];
+            ProbeResult { probe, coverage: Coverage::Complete, rows }
         };
         case.probes = probes.into_iter().map(result).collect();
         let fixes = crate::rewrite::spellings::fixes_of(REWRITE.id, &case);

@@ -46,10 +46,12 @@ impl Period {
     }
 
     fn picked_by(calendar: &str, conditions: &[Scalar]) -> Option<Period> {
-        let fixed = conditions.iter().filter_map(|own| fixed(calendar, own)).unique().collect_vec();
-        let anchors = fixed.iter().filter(|(_, anchors)| *anchors).map(|(sql, _)| sql.clone()).collect_vec();
-        let parts = conditions.iter().filter(|own| self::anchors(own) == Some(true)).flat_map(alternatives);
-        let (parts, conditions) = (parts.unique().collect(), fixed.into_iter().map(|(sql, _)| sql).collect());
+        let fixed = conditions.iter().filter_map(|own| Some((own, fixed(calendar, own)?)));
+        let fixed = fixed.unique_by(|(_, (sql, _))| sql.clone()).collect_vec();
+        let anchoring = fixed.iter().filter(|(_, (_, anchors))| *anchors);
+        let anchors = anchoring.clone().map(|(_, (sql, _))| sql.clone()).collect_vec();
+        let parts = anchoring.filter(|(own, _)| !own.has_subquery()).flat_map(|(own, _)| alternatives(own));
+        let (parts, conditions) = (parts.unique().collect(), fixed.into_iter().map(|(_, (sql, _))| sql).collect());
         (!anchors.is_empty()).then_some(Period { conditions, anchors, parts })
     }
 
@@ -57,7 +59,7 @@ impl Period {
     fn spanning(periods: Vec<Period>) -> Option<Period> {
         let any_of = |part: fn(&Period) -> &Vec<String>| {
             let all_of = |conditions: &Vec<String>| conditions.iter().map(|own| format!("({own})")).join(" AND ");
-            vec![periods.iter().rev().map(part).map(all_of).unique_by(|own| spelled(own)).join(" OR ")]
+            vec![periods.iter().map(part).map(all_of).unique_by(|own| spelled(own)).join(" OR ")]
         };
         let parts = periods.iter().flat_map(|own| own.parts.clone()).unique_by(|own| spelled(own)).collect();
         let (conditions, anchors) = (any_of(|own| &own.conditions), any_of(|own| &own.anchors));

@@ -8,31 +8,25 @@
 //! A test of a plain column keeps or drops whole groups, whole partitions of the windows that it is a key of, and all equal rows
 //! of a set operation's terms. So a row of the table that fails it has no part in the result, by that reader.
 
-use std::rc::Rc;
-
-use itertools::Itertools;
+use std::collections::VecDeque;
 
 use crate::query::Scalar;
-use crate::query::algebra::{Item, Relation, Rows, Select, Source, Substitution, Tree};
+use crate::query::algebra::{Item, Rows, Select, Source, Substitution, Tree};
 
 /// For each use of the text in which a table stands, the conditions that its rows have to meet there.
 pub fn conditions_by_use<'a>(written: &Tree<'a>, table: &Source) -> Vec<Vec<Scalar<'a>>> {
     let mut sources = written.selects().into_iter().flat_map(|(select, _)| &select.rows.sources);
     let Some(table) = sources.find(|source| source.id == table.id) else { return Vec::new() };
-    let (mut found, mut pending) = (Vec::new(), written.results.iter().map(|own| (&**own, Vec::new())).collect_vec());
-    while let Some((select, from_above)) = pending.pop() {
+    let mut pending: VecDeque<_> = written.results.iter().map(|own| (&**own, Vec::new())).collect();
+    let mut found = Vec::new();
+    while let Some((select, from_above)) = pending.pop_front() {
         let mut rows = select.rows.clone();
         rows.filter.extend(from_above);
         for source in &select.rows.sources {
-            let bodies = match &source.relation {
-                Relation::Query(body, _) => std::slice::from_ref(body),
-                Relation::Set(_, terms) => terms,
-                _ => &[],
-            };
             let is_the_table = (source.table(), source.span()) == (table.table(), table.span());
-            let is_read = (is_the_table || !bodies.is_empty()) && select.ensure_open().is_ok();
+            let is_read = (is_the_table || !source.bodies().is_empty()) && select.ensure_open().is_ok();
             let conditions = if is_read { conditions_on(&rows, source) } else { Vec::new() };
-            pending.extend(bodies.iter().map(Rc::as_ref).map(|body| (body, within(body, source, &conditions))));
+            pending.extend(source.bodies().iter().map(|body| (&**body, within(body, source, &conditions))));
             found.extend(is_the_table.then_some(conditions));
         }
         let subqueries = select.scalars().flat_map(Scalar::walk).filter_map(Scalar::subquery);
@@ -62,10 +56,7 @@ fn within<'a>(body: &Select<'a>, source: &Source<'a>, conditions: &[Scalar<'a>])
     if body.limit.is_some() || body.sets.is_some() || body.items.len() != source.columns.len() {
         return Vec::new();
     }
-    let partitions = body.windows().into_iter().filter_map(Scalar::window_parts).map(|[_, keys, _]| keys).collect_vec();
-    let passes = |value: &Scalar| {
-        value.column().is_some() && partitions.iter().all(|keys| keys.iter().any(|key| key.is_same_as(value)))
-    };
+    let passes = |value: &Scalar| value.column().is_some() && body.partitions_by(value);
     let columns = source.columns.iter().zip(body.values());
     let columns = columns.filter(|(column, value)| passes(value) && value.data_type == column.data_type);
     let values: Substitution = columns.map(|(column, value)| (column.id, value.clone())).collect();
