@@ -1,4 +1,4 @@
-//! A question for the data: one aggregate over one table. Rules name probes; the collector runs them.
+//! A question for the data: one aggregate over a table, and perhaps its matches in another. Rules name probes; the collector runs them.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,9 +18,26 @@ pub struct Probe {
     pub tail: String,
     /// A select list over those rows, if they are too many to fetch.
     pub summary: String,
+    /// A table that is joined to those rows before the summary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub matched: Option<Matched>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Matched {
+    pub table: String,
+    pub on: String,
+}
+
+impl Matched {
+    /// What a probe calls its second table, in a join or in a subquery.
+    pub const ALIAS: &str = "hivetune_match";
 }
 
 impl Probe {
+    /// What the summary calls the rows.
+    pub const GROUPS: &str = "hivetune_groups";
+
     /// Of the rows that meet some conditions.
     pub fn count(table: &str, filters: Vec<String>) -> Probe {
         Probe { table: table.to_owned(), select: "count(*)".to_owned(), filters, ..Probe::default() }
@@ -40,7 +57,8 @@ impl Probe {
         let filters = select.filter.iter().map(|filter| filter.span.of(sql).to_owned()).collect();
         let tail = Span::new(select.filter.as_ref().map_or(span.end, |filter| filter.span.end), query.span.end);
         let (table, tail) = (name.join("."), tail.of(sql).trim().to_owned());
-        let probe = Probe { purpose: String::new(), table, select: items(select)?, filters, tail, summary };
+        let probe =
+            Probe { purpose: String::new(), table, select: items(select)?, filters, tail, summary, matched: None };
         let words = |sql: &str| spelled(sql).replace(['(', ')', ' '], "");
         (words(&probe.sql()) == words(sql)).then_some(probe)
     }
@@ -55,9 +73,12 @@ impl Probe {
             self.filters.iter().map(String::as_str).chain(restriction).map(|filter| format!("({filter})")).collect();
         let filter = if conditions.is_empty() { String::new() } else { format!(" WHERE {}", conditions.join(" AND ")) };
         let rows = format!("SELECT {} FROM {}{filter} {}", self.select, quote::table(&self.table), self.tail);
+        let join =
+            |Matched { table, on }: &Matched| format!(" JOIN {} {} ON {on}", quote::table(table), Matched::ALIAS);
+        let joined = self.matched.as_ref().map(join).unwrap_or_default();
         match self.summary.as_str() {
             "" => rows.trim_end().to_owned(),
-            summary => format!("SELECT {summary} FROM ({rows}) hivetune_groups"),
+            summary => format!("SELECT {summary} FROM ({rows}) {}{joined}", Probe::GROUPS),
         }
     }
 }

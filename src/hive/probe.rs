@@ -1,12 +1,14 @@
 //! Sizes probes from metadata, keeps them within the limit, and runs them.
 
-use anyhow::{Result, bail, ensure};
+use std::borrow::Cow;
+
+use anyhow::{Context, Result, bail, ensure};
 use hiveserver2_thrift::{Event, Statement};
 
 use super::plan::Overlay;
 use super::{Client, Observer, is_fatal};
-use crate::catalog::partition;
-use crate::evidence::probe::{Coverage, Probe, ProbeResult, SizedProbe};
+use crate::catalog::{Table, partition};
+use crate::evidence::probe::{Coverage, Matched, Probe, ProbeResult, SizedProbe};
 use crate::evidence::{Case, Read};
 use crate::syntax::classify::{Class, classify};
 use crate::text;
@@ -36,36 +38,55 @@ impl Client {
     }
 
     async fn size(&mut self, case: &Case, whole: SizedProbe) -> Result<SizedProbe> {
-        let limit = self.target.max_probe_bytes;
-        // A fix may have taken the table out of the query, and left its test behind.
-        let surveyed = match case.tables.contains_key(&whole.probe.table) {
-            true => None,
-            false => self.survey(&whole.probe.table, &[]).await?.tables.remove(&whole.probe.table),
-        };
-        let table = case.tables.get(&whole.probe.table).or(surveyed.as_ref());
-        let partitions = match table {
-            Some(table) if !table.is_partitioned() => Vec::new(),
-            Some(table) if whole.probe.filters.is_empty() && table.partition_names.is_some() => {
-                table.partition_names.clone().unwrap_or_default()
+        let table = self.table_for_probe(case, &whole.probe.table).await?;
+        let (table, has_two_tables) = (table.as_deref(), whole.sql.contains(Matched::ALIAS));
+        let mut reads = match table.filter(|_| !has_two_tables) {
+            Some(table) if !table.is_partitioned() => Default::default(),
+            Some(Table { partition_names: Some(all), .. }) if whole.probe.filters.is_empty() => {
+                [(whole.probe.table.clone(), all.clone())].into()
             }
-            _ => self.dependencies(&whole.sql, &self.probing()).await?.remove(&whole.probe.table).unwrap_or_default(),
+            _ => self.dependencies(&whole.sql, &self.probing()).await?,
+        };
+        let partitions = reads.remove(&whole.probe.table).unwrap_or_default();
+        // A sample of both tables would miss most matches, so the second is read whole or not at all.
+        let mut matched = 0u64;
+        for (name, partitions) in reads.iter().filter(|_| has_two_tables) {
+            let other = self.table_for_probe(case, name).await?;
+            let bytes = other.and_then(|table| Read { table: &table, partitions }.bytes());
+            matched = matched.saturating_add(bytes.with_context(|| format!("{name} is of unknown size"))?);
+        }
+        let most = self.target.max_probe_bytes;
+        let Some(limit) = most.checked_sub(matched) else {
+            bail!(
+                "it would read {} of a second table, and --max-probe-bytes is {}",
+                text::bytes(matched),
+                text::bytes(most)
+            );
         };
         let bytes = table.and_then(|table| Read { table, partitions: &partitions }.bytes());
         if bytes.is_some_and(|bytes| bytes <= limit) {
-            return Ok(SizedProbe { bytes, ..whole });
+            return Ok(SizedProbe { bytes: bytes.map(|own| own + matched), ..whole });
         }
         let size = bytes.map_or("of unknown size".to_owned(), text::bytes);
         let Some(table) = table.filter(|_| partitions.len() > 1) else {
-            bail!("the table is {size} with no partitions to sample, and --max-probe-bytes is {}", text::bytes(limit));
+            bail!("the table is {size} with no partitions to sample, and --max-probe-bytes is {}", text::bytes(most));
         };
         let fitting = bytes.map_or(1.0, |bytes| limit as f64 / bytes as f64 * partitions.len() as f64) as usize;
         let sample = partition::spread(&partitions, fitting.clamp(1, MAX_SAMPLED_PARTITIONS));
         Ok(SizedProbe {
             sql: whole.probe.sql_within(Some(&partition::predicate(table, &sample))),
             coverage: Coverage::Sampled { partitions: sample.len() as u64, of: partitions.len() as u64 },
-            bytes: Read { table, partitions: &sample }.bytes(),
+            bytes: Read { table, partitions: &sample }.bytes().map(|own| own.saturating_add(matched)),
             probe: whole.probe,
         })
+    }
+
+    /// A fix may have taken the table out of the query, and left its test behind.
+    async fn table_for_probe<'c>(&mut self, case: &'c Case, name: &str) -> Result<Option<Cow<'c, Table>>> {
+        match case.tables.get(name) {
+            Some(table) => Ok(Some(Cow::Borrowed(table))),
+            None => Ok(self.survey(name, &[]).await?.tables.remove(name).map(Cow::Owned)),
+        }
     }
 
     /// For every statement about a probe, whatever the script has set.

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{Assumption, Condition, Subject};
-use crate::evidence::probe::Probe;
+use crate::evidence::probe::{Matched, Probe};
 use crate::query::Scalar;
 use crate::query::algebra::{Rows, Select, Source, sql};
 use crate::syntax::quote;
@@ -116,11 +116,12 @@ pub fn refers_to(subject: &Subject, rows: &Rows, source: &Source, pairs: &[(&Sca
     }
     let (own, other) = (stored(subject, source)?, stored(subject, partner)?);
     let equal = |(key, _, column): &(String, _, String)| {
-        format!("hivetune_match.{key} = {}.{column}", quote::name(unqualified(other)))
+        format!("{}.{key} = {}.{column}", Matched::ALIAS, quote::name(unqualified(other)))
     };
     let unmatched = format!(
-        "NOT EXISTS (SELECT 1 FROM {} hivetune_match WHERE {})",
+        "NOT EXISTS (SELECT 1 FROM {} {} WHERE {})",
         quote::table(own),
+        Matched::ALIAS,
         keys.iter().map(equal).join(" AND ")
     );
     let probe = counting(subject, &rows.part(&[partner.id]).ok()?, [unmatched])?;

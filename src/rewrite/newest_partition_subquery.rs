@@ -69,6 +69,7 @@ fn at<'a>(place: Place<'_, 'a>, lookup: &Lookup<'_, 'a>) -> Vec<Attempt<Change<'
         filters: vec![format!("{bare} = {literal}")],
         tail: "LIMIT 1".to_owned(),
         summary: "count(*)".to_owned(),
+        ..Probe::default()
     };
     let change = |select: Attempt<Select<'a>>, title: String, fact: String, test: Probe| {
         let fact = found_some(&place, probe.clone(), test, fact).ok_or("the newest partition has no rows")?;

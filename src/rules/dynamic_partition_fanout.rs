@@ -69,6 +69,7 @@ fn count_values(context: &Context, scan: usize, values: &[Traced]) -> Option<u64
         filters: context.filters_as_sql(scan),
         tail: format!("GROUP BY {key}"),
         summary: "count(*)".to_owned(),
+        ..Probe::default()
     };
     context.ask_of_all_rows(&probe)?.number(0)?.try_into().ok()
 }

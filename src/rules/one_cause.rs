@@ -14,7 +14,7 @@ enum Same {
 }
 
 /// The first rule says all that the second would.
-const SUPERSEDES: [(&str, &str, Same); 12] = [
+const SUPERSEDES: [(&str, &str, Same); 13] = [
     ("late-distinct", "late-aggregation", Same::Table),
     ("late-distinct", "double-fanout", Same::Table),
     ("staging-sort", "global-order-by", Same::Place),
@@ -24,6 +24,7 @@ const SUPERSEDES: [(&str, &str, Same); 12] = [
     ("null-comparison", "partition-filter-unprunable", Same::Query),
     ("null-comparison", "outer-join-filtered", Same::Place),
     ("join-grain", "partition-filter-missing", Same::Table),
+    ("partition-pruning-runtime", "partition-filter-missing", Same::Place),
     ("join-grain", "join-fanout", Same::Place),
     ("join-without-condition", "cross-product", Same::Place),
     ("epoch-unit", "partition-filter-derived", Same::Place),

@@ -31,7 +31,8 @@ fn check(context: &Context) -> Findings {
             return None;
         }
         let is_read_whole = context.matters(read.weight()) && !context.is_pruned_at_run_time(scan);
-        if is_read_whole { read_whole(context, scan, &read) } else { planned_whole(context, &read) }
+        let by_its_days = if is_read_whole { read_whole(context, scan, &read) } else { planned_whole(context, &read) };
+        by_its_days.or_else(|| joined_by_key(context, &read))
     };
     (0..context.query.scans.len()).filter_map(finding).unique_by(|own| (own.span, own.message.clone())).collect()
 }
@@ -72,6 +73,18 @@ fn planned_whole(context: &Context, read: &Read) -> Option<Finding> {
     let finding = context.about(name, Severity::Low, 0, message);
     let detail = "Hive fetches each partition and its statistics before the join can prune any.";
     Some(finding.detail(detail).fix(context.offer(literal_bounds::on(context, name))))
+}
+
+fn joined_by_key(context: &Context, read: &Read) -> Option<Finding> {
+    let (name, matters) = (&read.table.name, context.matters(read.weight()));
+    let bounds = (matters || read.partitions.len() >= MANY_PARTITIONS)
+        .then(|| literal_bounds::from_a_partner(context, name))??;
+    let reason = bounds.reason.clone()?;
+    let cost = (read.weight() as f64 * bounds.reach.spares.unwrap_or(0.9)) as u64;
+    let message = format!("{name}: reads all {}, though {}", partitions(read), reason.message);
+    let finding = context.about(name, context.severity_of(cost), cost, message);
+    let detail = "Hive prunes by a join only if that is on the partition column. A probe has compared the days of the rows that match.";
+    Some(finding.at(reason.span.and_then(|span| context.in_script(span))).detail(detail).fix(context.offer(bounds)))
 }
 
 fn partitions(read: &Read) -> String {

@@ -290,7 +290,7 @@ fn key_counts(result: &ProbeResult) -> Option<ProbeResult> {
         select: literals(select),
         filters: filters.iter().map(|filter| literals(filter)).collect(),
         tail: literals(tail),
-        summary: String::new(),
+        ..Probe::default()
     };
     let row = |(rank, row): (usize, &Vec<Option<String>>)| {
         row.iter()

@@ -1,5 +1,6 @@
 //! Finds the partition columns whose values have to be among the keys of another, filtered table.
 
+use super::pairs::Side;
 use super::period::Period;
 use crate::query::algebra::{Column, Rows, Select, Source};
 use crate::query::{ColumnId, Op, Scalar};
@@ -30,6 +31,11 @@ impl<'s, 'a> Link<'s, 'a> {
             source.columns.iter().filter_map(move |column| Link::of(subject, rows, source, column))
         };
         rows.sources.iter().filter(|_| rows.keeps_left()).flat_map(of_source).collect()
+    }
+
+    /// The one by which a calendar's period restricts a column.
+    pub fn of_period(subject: &Subject, side: &Side<'s, 'a>, column: &'s Column) -> Option<Link<'s, 'a>> {
+        Link::of(subject, &side.select.rows, side.source, column).filter(|link| link.keys.period.is_some())
     }
 
     pub fn bounds(&self, table: &str) -> bool {
@@ -73,7 +79,7 @@ impl<'s, 'a> Keys<'s, 'a> {
     }
 }
 
-fn conditions_on<'s, 'a>(rows: &'s Rows<'a>, source: &'s Source<'a>) -> Vec<&'s Scalar<'a>> {
+pub fn conditions_on<'s, 'a>(rows: &'s Rows<'a>, source: &'s Source<'a>) -> Vec<&'s Scalar<'a>> {
     let semi_joins = rows.sources.iter().filter(|other| other.join == Join::Semi && source.is_inner());
     rows.conditions_for(source).into_iter().chain(semi_joins.flat_map(|other| &other.on)).collect()
 }

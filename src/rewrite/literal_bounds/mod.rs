@@ -10,6 +10,8 @@
 //! calendar. Any other filter, such as `d.is_this_month`, may pick other days tomorrow, so there a person decides.
 
 mod link;
+mod pairs;
+mod partners;
 mod period;
 mod readers;
 
@@ -24,7 +26,7 @@ use crate::query::algebra::sql;
 use crate::syntax::quote;
 
 pub static REWRITE: Rewrite =
-    Rewrite { id: "literal-bounds", find: |subject| structural(subject, &REWRITE, of_periods), page: None };
+    Rewrite { id: "literal-bounds", find: |subject| structural(subject, &REWRITE, law), page: None };
 inventory::submit!(&REWRITE);
 
 const WANTS_A_PROBE: &str = "a probe has to find the bounds";
@@ -53,6 +55,16 @@ pub fn on(subject: &Subject, table: &str) -> Candidate {
         Candidate { note, ..Candidate::new(&REWRITE, "Add literal bounds", None).assuming(Assumption::Untested) }
     };
     found.find(|own| own.reach.tables.iter().any(|own| own == table)).unwrap_or_else(advice)
+}
+
+/// Those that follow for a table's partitions from the bounds of a table that it is joined to.
+pub fn from_a_partner(subject: &Subject, table: &str) -> Option<Candidate> {
+    let mut found = structural(subject, &REWRITE, partners::law).into_iter().filter(|own| own.parts.is_empty());
+    found.find(|own| own.reach.tables == [table])
+}
+
+fn law<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
+    of_periods(place).into_iter().chain(partners::law(place)).collect()
 }
 
 fn of_periods<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
@@ -110,7 +122,14 @@ fn has_all_parts(subject: &Subject, calendar: &str, parts: &[String]) -> Attempt
     Ok(fewest.is_some_and(|days| days != "0"))
 }
 
-fn bounded<'a>(place: Place<'_, 'a>, link: &Link<'_, 'a>, range: Range) -> Attempt<Change<'a>> {
+/// The test of a link's column that a calendar's period allows, and the fact on which that rests.
+fn period_test<'a>(subject: &Subject, link: &Link) -> Attempt<(Scalar<'a>, Assumption)> {
+    let (test, fact) = stated(link, range_of_period(subject, &link.keys)?)?;
+    Ok((sql(&format!("_ {test}"), [&link.column.read()]), fact))
+}
+
+/// What follows a column to keep it within a range, as SQL, and the fact on which that rests.
+fn stated(link: &Link, range: Range) -> Attempt<(String, Assumption)> {
     let literal = |bound: &Option<String>| Some(quote::literal(bound.as_ref()?, &link.column.data_type));
     let (test, stays) = match range.bounds.each_ref().map(literal) {
         [Some(least), Some(greatest)] => {
@@ -120,26 +139,29 @@ fn bounded<'a>(place: Place<'_, 'a>, link: &Link<'_, 'a>, range: Range) -> Attem
         [None, Some(greatest)] => (format!("<= {greatest}"), format!("at {greatest} or below")),
         [None, None] => return Err("the other table's filter leaves no key, or keys at both its ends"),
     };
-    let mut select = place.select.edit()?;
-    select.rows.add_to_join(link.source.id, sql(&format!("_ {test}"), [&link.column.read()]));
-    let (key, table, name) = (link.keys.key.sql(), link.keys.table, link.source.name());
+    let (key, table) = (link.keys.key.sql(), link.keys.table);
     let outside = Probe::count(table, [range.probe.filters.clone(), vec![format!("NOT {key} {test}")]].concat());
     let fact = format!("{key} stays {stays} in the rows of {table} that the query takes");
     let fact = Condition { fact, probe: range.probe, test: outside, held_on: Some(Coverage::Complete) };
+    Ok((test, Assumption::Fact(fact.into())))
+}
+
+fn bounded<'a>(place: Place<'_, 'a>, link: &Link<'_, 'a>, range: Range) -> Attempt<Change<'a>> {
+    let spares = link.partitioned.first().and_then(|&column| share_outside(&place, column, &range.bounds));
+    let ((test, fact), mut select, name) = (stated(link, range)?, place.select.edit()?, link.source.name());
+    select.rows.add_to_join(link.source.id, sql(&format!("_ {test}"), [&link.column.read()]));
     let change = Change::new(select, link.source, format!("Add {} {test}", quote::name(&link.column.name)))
         .because(
             format!("only a join restricts the partitions of {name}"),
             "Hive then fetches the statistics and lists the files of those partitions alone.",
         )
-        .assuming([Assumption::Fact(fact.into())]);
-    let (object, spares) = (link.source.alias.clone(), share_outside(&place, link, &range.bounds));
+        .assuming([fact]);
     let tables = link.partitioned.iter().map(|(table, _)| (*table).to_owned()).collect();
-    Ok(Change { object, tables, spares, only_prunes: true, ..change })
+    Ok(Change { object: link.source.alias.clone(), tables, spares, only_prunes: true, ..change })
 }
 
-/// Of the first table's partitions.
-fn share_outside(subject: &Subject, link: &Link, bounds: &[Option<String>; 2]) -> Option<f64> {
-    let (table, name) = *link.partitioned.first()?;
+/// Of the partitions that are read of a table.
+fn share_outside(subject: &Subject, (table, name): (&str, &str), bounds: &[Option<String>; 2]) -> Option<f64> {
     let read = subject.case.read_of(table)?;
     let position = read.table.partition_columns.iter().position(|column| column.name == name)?;
     let [least, greatest] = bounds.clone().map(|bound| bound.map(partition::natural));

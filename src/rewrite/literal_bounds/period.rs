@@ -127,7 +127,7 @@ fn anchors(condition: &Scalar) -> Option<bool> {
     }
 }
 
-fn counts_time(value: &Scalar) -> bool {
+pub fn counts_time(value: &Scalar) -> bool {
     let value = value.unwrapped();
     let column = if value.op == Op::Cast { &value.args[0] } else { value };
     let Some(name) = column.name().filter(|_| column.column().is_some()) else { return false };

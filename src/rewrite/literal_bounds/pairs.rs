@@ -1,0 +1,107 @@
+//! Finds the pairs of tables whose rows a SELECT matches by keys, through joins, subqueries and GROUP BY.
+
+use itertools::Itertools;
+
+use super::link::conditions_on;
+use crate::query::Scalar;
+use crate::query::algebra::{Home, Relation, Select, Source};
+use crate::rewrite::aggregates::{Lookup, Site};
+
+/// A row of `table` counts only if a row of `partner` has its keys, and meets the partner's own conditions.
+pub struct Pair<'s, 'a> {
+    pub table: Side<'s, 'a>,
+    pub partner: Side<'s, 'a>,
+}
+
+/// A table, its columns that are matched, and the SELECT in whose FROM it stands.
+pub struct Side<'s, 'a> {
+    pub select: &'s Select<'a>,
+    pub source: &'s Source<'a>,
+    pub name: &'s str,
+    pub keys: Vec<&'s Scalar<'a>>,
+}
+
+/// Some equalities, each with the side first that may lose rows.
+type Equalities<'s, 'a> = Vec<(&'s Scalar<'a>, &'s Scalar<'a>)>;
+
+impl<'s, 'a> Pair<'s, 'a> {
+    pub fn all(select: &'s Select<'a>) -> Vec<Pair<'s, 'a>> {
+        let (rows, mut pairs) = (&select.rows, Vec::new());
+        for source in &rows.sources {
+            let sides = conditions_on(rows, source).into_iter().flat_map(Scalar::equated);
+            let sides = sides.filter(|(own, other)| source.holds(own) && rows.holds_without(source, other));
+            pairs.extend(Pair::between([select, select], sides.collect()));
+        }
+        for lookup in Lookup::all(select) {
+            let (Site::Value(node, _) | Site::Exists(node, _)) = lookup.site else { continue };
+            let Some(inner) = node.subquery() else { continue };
+            let keys = lookup.keys.iter().map(|link| (link.inner, link.outer));
+            pairs.extend(Pair::between([inner, select], of_inner_joins(inner, keys.clone())));
+            if rows.filter.iter().any(|condition| condition.unwrapped().op == node.op) {
+                let reversed = keys.map(|(inner, outer)| (outer, inner));
+                pairs.extend(Pair::between([select, inner], of_inner_joins(select, reversed)));
+            }
+        }
+        pairs
+    }
+
+    fn between(
+        [own, other]: [&'s Select<'a>; 2],
+        mut equalities: Equalities<'s, 'a>,
+    ) -> impl Iterator<Item = Pair<'s, 'a>> {
+        equalities.retain(|(key, other)| {
+            key.compares_exactly_with(other) && !key.data_type.is_floating() && !key.data_type.is_complex()
+        });
+        let traced = equalities.into_iter().filter_map(|(key, partner)| {
+            Some(Pair { table: Side::of(own, key, true)?, partner: Side::of(other, partner, false)? })
+        });
+        let mut pairs = Vec::<Pair>::new();
+        for new in traced {
+            let ids = |pair: &Pair| [pair.table.source.id, pair.partner.source.id];
+            match pairs.iter_mut().find(|known| ids(known) == ids(&new)) {
+                Some(known) => {
+                    known.table.keys.extend(new.table.keys);
+                    known.partner.keys.extend(new.partner.keys);
+                }
+                None => pairs.push(new),
+            }
+        }
+        pairs.into_iter()
+    }
+
+    /// The names of the table's keys, each with that of the partner's.
+    pub fn names(&self) -> Vec<(&'s str, &'s str)> {
+        let names = self.table.keys.iter().zip(&self.partner.keys);
+        names.filter_map(|(own, other)| own.name().zip(other.name())).sorted().dedup().collect()
+    }
+}
+
+/// Behind an outer join, a row that is dropped would leave one with NULLs.
+fn of_inner_joins<'s, 'a>(
+    select: &Select,
+    equalities: impl Iterator<Item = (&'s Scalar<'a>, &'s Scalar<'a>)>,
+) -> Equalities<'s, 'a> {
+    let is_inner = |key: &Scalar| select.rows.sources.iter().any(|source| source.is_inner() && source.holds(key));
+    equalities.filter(|(key, _)| is_inner(key)).collect()
+}
+
+impl<'s, 'a> Side<'s, 'a> {
+    /// Follows a key down to its table. If that is to lose rows, no other key's groups or windows may notice.
+    fn of(select: &'s Select<'a>, key: &'s Scalar<'a>, loses_rows: bool) -> Option<Side<'s, 'a>> {
+        select.ensure_open().ok().filter(|()| select.rows.keeps_left())?;
+        let (key, source) = (key.unwrapped(), select.rows.source_of(key.column()?)?);
+        if let Some(name) = source.table() {
+            return source.variable_name().is_none().then_some(Side { select, source, name, keys: vec![key] });
+        }
+        let (body, key) = (source.body()?, source.value_of(key)?);
+        let is_fit = match loses_rows {
+            true => {
+                let is_inner = body.rows.source_of(key.column()?)?.is_inner();
+                is_inner && body.limit.is_none() && body.sets.is_none() && body.partitions_by(key)
+            }
+            // A view may be redefined, and a copy of its bounds would stay behind.
+            false => !matches!(source.relation, Relation::Query(_, Home::View(_))),
+        };
+        is_fit.then(|| Side::of(body, key, loses_rows))?
+    }
+}

@@ -1,0 +1,234 @@
+//! Carries the bounds on one table's partitions over to a table that is joined to it by other keys.
+//!
+//! ```sql
+//! FROM o LEFT JOIN r ON r.o = o.id WHERE o.dt = '2025-06-01'                            -- before
+//! FROM o LEFT JOIN r ON r.o = o.id AND r.dt >= '2025-06-01' WHERE o.dt = '2025-06-01'   -- after
+//! ```
+//!
+//! If no row of `r` lies in an earlier partition than the rows of `o` with its keys, then one before `o`'s first day finds no
+//! match, and the join drops it anyway. The same holds of later partitions and the last day. A probe compares all pairs of
+//! both tables, and not just those of the query's days: late rows may be rare, and the newest day has none yet.
+
+use itertools::Itertools;
+
+use super::link::Link;
+use super::pairs::{Pair, Side};
+use super::period::counts_time;
+use super::{WANTS_A_PROBE, period_test, share_outside};
+use crate::catalog::partition;
+use crate::evidence::probe::{Matched, Probe};
+use crate::query::Scalar;
+use crate::query::algebra::{Column, Select, all_of, sql};
+use crate::rewrite::{Assumption, Attempt, Change, Condition, Outcome, Place, Subject};
+use crate::syntax::quote;
+use crate::text::unqualified;
+
+/// With fewer, there is little to spare, and too little history to go by.
+const LEAST_PARTITIONS: usize = 7;
+const LEAST_PAIRS: i64 = 100;
+const LEAST_SPARED: f64 = 0.1;
+
+/// For the lower bound and for the upper.
+type Ends = [bool; 2];
+
+/// The partition column by which a table grows.
+struct Days<'s> {
+    column: &'s Column,
+    has_default_partition: bool,
+}
+
+pub fn law<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
+    let pairs = Pair::all(place.select);
+    let bounded = pairs.iter().filter_map(|pair| {
+        let days = comparable_days(&place, pair).filter(|[own, _]| is_read_whole(&place, &pair.table, own.column))?;
+        Some((pair, partners_bounds(&place, &pair.partner, days[1].column)?, days))
+    });
+    let outcome = |(pair, bounds, days): (&Pair<'_, 'a>, Attempt<_>, _)| {
+        (pair.table.source.span(), bounds.and_then(|bounds| at(place, pair, days, bounds)))
+    };
+    bounded.unique_by(|(pair, ..)| pair.table.source.id).map(outcome).collect()
+}
+
+/// Both tables have to spell their days alike, and a key has to name one row of either.
+fn comparable_days<'s>(subject: &Subject, pair: &Pair<'s, '_>) -> Option<[Days<'s>; 2]> {
+    let sides = [&pair.table, &pair.partner];
+    let [own, other] = sides.map(|side| days_of(subject, side));
+    let (own, other) = own.zip(other)?;
+    let is_alike = own.column.data_type == other.column.data_type
+        && sides.iter().map(|side| subject.calendars.get(side.name).map(|own| own.pattern)).all_equal();
+    let is_by_key = sides.iter().any(|side| subject.repeats(side.source, &side.keys) != Some(true))
+        && pair.table.keys.iter().all(|key| key.column() != Some(own.column.id));
+    (is_alike && is_by_key).then_some([own, other])
+}
+
+fn days_of<'s>(subject: &Subject, side: &Side<'s, '_>) -> Option<Days<'s>> {
+    let (table, calendar) = (subject.case.tables.get(side.name)?, subject.calendars.get(side.name));
+    let is_it = |column: &&Column| match calendar {
+        Some(calendar) => matches!(calendar.columns, [only] if only.name == column.name),
+        None => table.is_partition_column(&column.name) && column.data_type.is_integer() && counts_time(&column.read()),
+    };
+    let column = side.source.columns.iter().find(is_it)?;
+    let default = format!("{}={}", column.name, partition::NULL_VALUE);
+    let has_default_partition = table.partition_names.as_ref()?.iter().any(|name| name.contains(&default));
+    Some(Days { column, has_default_partition })
+}
+
+fn is_read_whole(subject: &Subject, side: &Side, column: &Column) -> bool {
+    let read = subject.case.read_of(side.name);
+    read.is_some_and(|read| read.partitions.len() >= LEAST_PARTITIONS && read.reads_all())
+        && !side.select.rows.scalars().any(|own| own.reads().into_iter().dedup().eq([column.id]))
+        && Link::of_period(subject, side, column).is_none()
+}
+
+/// Conditions that its days meet, and what they rest on.
+type Bounds<'a> = (Vec<Scalar<'a>>, Option<Assumption>);
+
+/// Those that are written, or else those of a calendar's period.
+fn partners_bounds<'a>(subject: &Subject, side: &Side<'_, 'a>, column: &Column) -> Option<Attempt<Bounds<'a>>> {
+    let mut written = side.select.rows.part(&[side.source.id]).ok()?.filter;
+    written.retain(|own| {
+        own.is_row_local()
+            && own.reads().into_iter().dedup().eq([column.id])
+            && own.rejects_null_in(&|read| read == column.id)
+            && !matches!(own.unwrapped().operator(), Some("is not null" | "<>" | "not in"))
+    });
+    if !written.is_empty() {
+        return Some(Ok((written, None)));
+    }
+    let link = Link::of_period(subject, side, column)?;
+    Some(period_test(subject, &link).map(|(test, fact)| (vec![test], Some(fact))))
+}
+
+fn at<'a>(
+    place: Place<'_, 'a>,
+    pair: &Pair<'_, 'a>,
+    days: [Days; 2],
+    (bounds, fact): Bounds<'a>,
+) -> Attempt<Change<'a>> {
+    let ([own, other], Side { select, source, name, .. }) = (&days, &pair.table);
+    if days.iter().any(|own| own.has_default_partition && own.column.data_type.is_text()) {
+        return Err("a table has a default partition, which Hive takes for NULL only in some places");
+    }
+    let probe = comparison(pair, &days);
+    let result = place.ask(&probe).filter(|result| !result.rows.is_empty()).ok_or(WANTS_A_PROBE)?;
+    if result.number(0) < Some(LEAST_PAIRS) {
+        return Err("too few of its rows have a match to tell how their partitions lie");
+    }
+    let holds = [1, 2].map(|strays| result.number(strays) == Some(0));
+    let tests = bounds.iter().flat_map(|bound| carried(bound, [own.column, other.column], holds)).collect_vec();
+    let rests_on = [0, 1].map(|end| tests.iter().any(|(_, ends)| ends[end]));
+    let tests = tests.into_iter().map(|(test, _)| test).collect_vec();
+    let spares = share_outside(&place, (name, &own.column.name), &literal_ends(&tests, own.column));
+    if tests.is_empty() || (spares < Some(LEAST_SPARED) && tests.iter().all(has_literal_ends)) {
+        return Err("its rows lie in partitions on both sides of their matches', or the bound would spare few");
+    }
+    let test = all_of(&tests);
+    let title = format!("Add {} for {}", test.sql(), source.name());
+    let mut edited = select.edit()?;
+    let tests =
+        if own.has_default_partition { vec![sql("_ OR _ IS NULL", [&test, &own.column.read()])] } else { tests };
+    tests.into_iter().for_each(|test| edited.rows.add_to_join(source.id, test));
+    let only_prunes = std::ptr::eq(*select, place.select);
+    let edited = if only_prunes {
+        edited
+    } else {
+        replaced(place.select, select, &edited).ok_or("its table is out of reach")?
+    };
+    let held_on = Some(result.coverage.clone());
+    let follows =
+        Condition { fact: describe(pair, own, rests_on), probe, test: strays(pair, &days, rests_on), held_on };
+    let change = Change::new(edited, source, title)
+        .because(
+            format!("its join to {} reaches only some", pair.partner.source.name()),
+            "Hive then plans and reads those partitions alone.",
+        )
+        .assuming(fact.into_iter().chain([Assumption::Fact(follows.into())]));
+    Ok(Change { object: source.alias.clone(), spares: spares.filter(|&own| own > 0.0), only_prunes, ..change })
+}
+
+/// What follows for the table's days from a condition on the partner's, and the ends on which each test rests.
+fn carried<'a>(bound: &Scalar<'a>, [own, other]: [&Column; 2], holds: Ends) -> Vec<(Scalar<'a>, Ends)> {
+    let ends = |operator: &str| [operator.contains('>') || operator == "=", operator.contains('<') || operator == "="];
+    let compared =
+        bound.both_ways().into_iter().filter(|(day, _, value)| day.column().is_some() && value.is_constant());
+    let compared = compared.map(|(_, operator, value)| (operator, value)).collect_vec();
+    let needs = [0, 1].map(|end| compared.is_empty() || compared.iter().any(|(operator, _)| ends(operator)[end]));
+    if [0, 1].into_iter().all(|end| holds[end] || !needs[end]) {
+        return vec![(bound.substituted(&[(other.id, own.read())].into()), needs)];
+    }
+    let Some(end) = holds.iter().position(|&holds| holds) else { return Vec::new() };
+    let of_that_end = compared.into_iter().filter(|(operator, _)| ends(operator)[end]);
+    of_that_end.map(|(_, value)| (sql(["_ >= _", "_ <= _"][end], [&own.read(), value]), holds)).collect()
+}
+
+fn has_literal_ends(test: &Scalar) -> bool {
+    let compared = test.both_ways();
+    !compared.is_empty() && compared.iter().all(|(one, _, other)| one.literal().or(other.literal()).is_some())
+}
+
+fn literal_ends(tests: &[Scalar], column: &Column) -> [Option<String>; 2] {
+    [[">", ">=", "="], ["<", "<=", "="]].map(|operators| {
+        let compared = tests.iter().flat_map(Scalar::both_ways);
+        let mut own =
+            compared.filter(|(day, operator, _)| day.column() == Some(column.id) && operators.contains(operator));
+        own.find_map(|(.., value)| value.literal()).map(str::to_owned)
+    })
+}
+
+fn replaced<'a>(within: &Select<'a>, old: &Select<'a>, new: &Select<'a>) -> Option<Select<'a>> {
+    within.map_children(&mut |child| match std::ptr::eq(child, old) {
+        true => Some(new.clone().in_place_of(old)),
+        false => replaced(child, old, new),
+    })
+}
+
+fn describe(pair: &Pair, own: &Days, ends: Ends) -> String {
+    let side = match ends {
+        [true, true] => "another",
+        [true, false] => "an earlier",
+        _ => "a later",
+    };
+    let keys = pair.names().into_iter().map(|(own, _)| own).join(", ");
+    format!(
+        "no row of {} has {side} {} than the rows of {} with its {keys}",
+        pair.table.name, own.column.name, pair.partner.name
+    )
+}
+
+/// Counts the pairs, and those in which the table's row is the earlier and the later one. Grouped, its rows can't multiply.
+fn comparison(pair: &Pair, days: &[Days; 2]) -> Probe {
+    let ([own, other], names) = (days.each_ref().map(|own| quote::name(&own.column.name)), pair.names());
+    let keys = || names.iter().map(|(own, _)| quote::name(own)).unique().join(", ");
+    let other = format!("{}.{other}", Matched::ALIAS);
+    let strays = ["hivetune_first <", "hivetune_last >"].map(|test| format!("count(if({test} {other}, 1, NULL))"));
+    Probe {
+        purpose: format!("whether {} follows {} of {}", days[0].column.name, days[1].column.name, pair.partner.name),
+        table: pair.table.name.to_owned(),
+        select: format!("{}, min({own}) AS hivetune_first, max({own}) AS hivetune_last", keys()),
+        tail: format!("GROUP BY {}", keys()),
+        summary: format!("count({other}), {}", strays.join(", ")),
+        matched: Some(Matched { table: pair.partner.name.to_owned(), on: equalities(pair, Probe::GROUPS) }),
+        ..Probe::default()
+    }
+}
+
+/// Counts the rows that the bounds could lose. Where they don't let NULL pass, that counts too.
+fn strays(pair: &Pair, [own, other]: &[Days; 2], ends: Ends) -> Probe {
+    let table = quote::name(unqualified(pair.table.name));
+    let day = format!("{table}.{}", quote::name(&own.column.name));
+    let partners = format!("{}.{}", Matched::ALIAS, quote::name(&other.column.name));
+    let is_stray = format!("{day} {}{} {partners}", if ends[0] { "<" } else { "" }, if ends[1] { ">" } else { "" });
+    let is_stray = match (own.has_default_partition, own.column.data_type.is_text()) {
+        (true, _) => is_stray,
+        (false, true) => format!("({is_stray} OR {day} = '{}')", partition::NULL_VALUE),
+        (false, false) => format!("coalesce({is_stray}, {partners} IS NOT NULL)"),
+    };
+    let (partner, keys) = (quote::table(pair.partner.name), equalities(pair, &table));
+    let filter = format!("EXISTS (SELECT 1 FROM {partner} {} WHERE {keys} AND {is_stray})", Matched::ALIAS);
+    Probe::count(pair.table.name, vec![filter])
+}
+
+fn equalities(pair: &Pair, table: &str) -> String {
+    let equal = |(own, other)| format!("{}.{} = {table}.{}", Matched::ALIAS, quote::name(other), quote::name(own));
+    pair.names().into_iter().map(equal).join(" AND ")
+}
