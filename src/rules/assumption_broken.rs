@@ -1,5 +1,4 @@
 use super::{Context, Finding, Rule, Severity};
-use crate::evidence::probe::Probe;
 use crate::rewrite::Assumed;
 
 pub const RULE: Rule = Rule {
@@ -16,11 +15,6 @@ fn finding(context: &Context, Assumed { fact, test, span }: &Assumed) -> Option<
     let untested =
         |why: &str| Finding::new(Severity::High, 0, format!("It can't be tested whether {fact}")).detail(why);
     let Some(test) = test else { return Some(untested("Its test is missing or was changed.").at(Some(*span))) };
-    // The search has just tested the facts of its own edits.
-    let is_its_test = |probe: &Probe| Probe::from_sql(&probe.sql()).is_some_and(|own| own.sql() == test.sql());
-    if context.case.probes.iter().any(|own| own.number(0) == Some(0) && is_its_test(&own.probe)) {
-        return None;
-    }
     context.ask(test);
     let result = context.case.result_of(test)?;
     let finding = match result.number(0) {

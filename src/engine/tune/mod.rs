@@ -43,8 +43,7 @@ use crate::hive::{TooSlow, Trial};
 use crate::logs::failure::Failure;
 use crate::plan::names::Names;
 use crate::proof::slice::Slice;
-use crate::rewrite::Fix;
-use crate::rewrite::settings;
+use crate::rewrite::{Fix, Subject, settings};
 use crate::rules::moves::{Move, late_probes, moves};
 use crate::rules::{self, Analysis, Finding, Severity};
 use crate::syntax::script::Script;
@@ -360,8 +359,12 @@ impl Tuner<'_> {
 
     /// Hot keys matter only under a shuffle, so they are counted last, once the other fixes have shrunk the input.
     async fn findings(&mut self, case: &mut Case, tried: &HashSet<String>) -> Result<Vec<Finding>> {
-        let late = late_probes(case, &self.options);
-        let early = |probes: Vec<_>| probes.into_iter().filter(|probe| !late.contains(probe)).collect_vec();
+        // The facts of the search's own edits have just been tested.
+        let assumed = Subject::with(case, |subject| subject.assumed()).into_iter();
+        let tested =
+            assumed.filter(|own| !self.original.contains(own.span.of(&case.script))).filter_map(|own| own.test);
+        let spared = late_probes(case, &self.options).into_iter().chain(tested).collect_vec();
+        let early = |probes: Vec<_>| probes.into_iter().filter(|probe| !spared.contains(probe)).collect_vec();
         let analysis = self.engine.analyse(case, &self.options, |analysis| early(analysis.rule_probes.clone())).await?;
         let is_open =
             |own: &Move| !own.is_guess && !tried.contains(&own.identity) && !self.lost.contains(&own.identity);

@@ -90,7 +90,13 @@ impl<'a> Subject<'a> {
             let fact = format!("{table} has rows for the grand total");
             found_some(self, probe, test, fact).unwrap_or(Guard { holds: false, otherwise: LOSES_TOTAL }.into())
         };
-        all.unique().map(fact).collect()
+        let all = all.unique().collect_vec();
+        let is_implied = |own: &Totalled| {
+            all.iter().any(|&other| {
+                other.0 == own.0 && other.1.len() > own.1.len() && own.1.iter().all(|filter| other.1.contains(filter))
+            })
+        };
+        all.iter().filter(|own| !is_implied(own)).map(|own| fact(own)).collect()
     }
 }
 

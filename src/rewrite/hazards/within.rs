@@ -5,6 +5,7 @@ use itertools::Itertools;
 use super::evaluators::SWITCHES_OPERATORS;
 use super::failures::FAILS_ON_PURPOSE;
 use super::names::RENAMES;
+use super::totals::Totalled;
 use super::variables::{FIXES_A_TYPE, FREEZES_A_VARIABLE};
 use super::vectorized_windows::MISCOMPUTES_WINDOW;
 use super::{COMPUTES_SPREADS, Effects, HAZARDS, picks_operators};
@@ -83,7 +84,10 @@ impl Subject<'_> {
             facts.extend(self.without_default_partitions(readings.iter(), |table| self.case.reads.get(table)));
         }
         if effects.replans {
-            facts.extend(self.with_rows_to_total(self.totalled().iter().chain(&after.totalled())));
+            let (before, now) = (self.totalled(), after.totalled());
+            // A test of partitions can empty only the scan that it is added to.
+            let is_spared = |own: &&Totalled| effects.only_prunes && before.contains(own) && now.contains(own);
+            facts.extend(self.with_rows_to_total(before.iter().chain(&now).filter(|own| !is_spared(own))));
         }
         Ok(facts)
     }

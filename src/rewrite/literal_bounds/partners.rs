@@ -232,3 +232,116 @@ fn equalities(pair: &Pair, table: &str) -> String {
     let equal = |(own, other)| format!("{}.{} = {table}.{}", Matched::ALIAS, quote::name(other), quote::name(own));
     pair.names().into_iter().map(equal).join(" AND ")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::REWRITE;
+    use super::*;
+    use crate::catalog::{Column, Table};
+    use crate::evidence::probe::{Coverage, ProbeResult};
+    use crate::rewrite::spellings::{case, fixes_of};
+
+    /// What the probe finds: the pairs, and those in which the row of `b` is the earlier and the later.
+    const SAME_DAY: [u64; 3] = [500, 0, 0];
+    const LATER: [u64; 3] = [500, 0, 7];
+    const EARLIER: [u64; 3] = [500, 7, 0];
+
+    /// The first fix's script. `a` and `b` have a partition for each day of June.
+    fn fixed(sql: &str, found: [u64; 3]) -> Option<String> {
+        let mut case = case(&format!("SET hivevar:day=2025-06-20;\n{sql}"));
+        for (name, columns) in [("rw.a", ["id", "c"]), ("rw.b", ["a", "v"])] {
+            let days = (1..=30).map(|day| format!("dt=2025-06-{day:02}")).collect_vec();
+            let table = Table {
+                name: name.to_owned(),
+                columns: columns.map(|name| Column::new(name, "int")).into(),
+                partition_columns: vec![Column::new("dt", "string")],
+                partition_names: Some(days.clone()),
+                ..Table::default()
+            };
+            case.tables.insert(name.to_owned(), table);
+            case.reads.insert(name.to_owned(), days);
+        }
+        let probes = Subject::with(&case, |subject| ((REWRITE.find)(subject), subject.take_asked()).1);
+        let rows = vec![found.map(|count| Some(count.to_string())).into()];
+        let result = |probe| ProbeResult { probe, coverage: Coverage::Complete, rows: rows.clone() };
+        case.probes = probes.into_iter().map(result).collect();
+        fixes_of(REWRITE.id, &case).into_iter().next().map(|(_, script)| script)
+    }
+
+    #[test]
+    fn only_the_ends_that_the_probe_bears_out_are_carried_over() {
+        let june = "a.dt BETWEEN '2025-06-10' AND '2025-06-12'";
+        for (bound, found, added, side) in [
+            (june, SAME_DAY, "b.dt BETWEEN '2025-06-10' AND '2025-06-12'", "another"),
+            (june, LATER, "b.dt >= '2025-06-10' WHERE", "an earlier"),
+            (june, EARLIER, "b.dt <= '2025-06-12' WHERE", "a later"),
+            ("a.dt > '2025-06-10'", SAME_DAY, "b.dt > '2025-06-10'", "an earlier"),
+            ("'${day}' = a.dt", LATER, "b.dt >= '${day}'", "an earlier"),
+            ("a.dt = date_sub(current_date, 1)", LATER, "b.dt >= date_sub(current_date, 1)", "an earlier"),
+            ("a.dt IN ('2025-06-10', '2025-06-12')", SAME_DAY, "b.dt IN ('2025-06-10', '2025-06-12')", "another"),
+        ] {
+            let fixed =
+                fixed(&format!("SELECT count(v) FROM a JOIN b ON b.a = a.id WHERE {bound}"), found).expect(bound);
+            assert!(fixed.contains(added) && fixed.contains(&format!("rw.b has {side} dt than")), "{fixed}");
+        }
+        for (bound, found) in [
+            (june, [500, 7, 7]),
+            (june, [5, 0, 0]),
+            ("a.dt <= '2025-06-10'", LATER),
+            ("a.dt >= '2025-06-02'", LATER),
+            ("a.dt IN ('2025-06-10', '2025-06-12')", LATER),
+            ("a.dt NOT BETWEEN '2025-06-10' AND '2025-06-12'", LATER),
+            ("(a.dt > '2025-06-10' OR a.dt IS NULL)", SAME_DAY),
+            ("(a.dt > '2025-06-10' OR a.c = 1)", SAME_DAY),
+        ] {
+            assert_eq!(
+                fixed(&format!("SELECT count(v) FROM a JOIN b ON b.a = a.id WHERE {bound}"), found),
+                None,
+                "{bound}"
+            );
+        }
+    }
+
+    fn on_one_day(rows: &str) -> Option<String> {
+        fixed(&format!("SELECT count(*) FROM {}", rows.replace("DAY", "a.dt = '2025-06-20'")), LATER)
+    }
+
+    #[test]
+    fn the_bound_goes_to_a_table_whose_other_rows_find_no_match() {
+        for rows in [
+            "a, b WHERE b.a = a.id AND DAY",
+            "a LEFT JOIN b ON b.a = a.id WHERE DAY AND b.a IS NULL",
+            "b LEFT SEMI JOIN a ON b.a = a.id AND DAY",
+            "b WHERE b.a IN (SELECT id FROM a WHERE DAY)",
+            "b WHERE EXISTS (SELECT 1 FROM a WHERE a.id = b.a AND DAY)",
+            "a WHERE DAY AND NOT EXISTS (SELECT 1 FROM b WHERE b.a = a.id)",
+            "a WHERE DAY AND c < (SELECT sum(v) FROM b WHERE b.a = a.id)",
+            "a LEFT JOIN (SELECT a, sum(v) AS v FROM b GROUP BY a) s ON s.a = a.id WHERE DAY AND s.v > 1",
+            "a JOIN (SELECT a, rank() OVER (PARTITION BY a ORDER BY v) AS r FROM b) s ON s.a = a.id WHERE DAY AND r = 1",
+            "(SELECT DISTINCT id FROM a WHERE DAY) s JOIN b ON b.a = s.id",
+        ] {
+            let fixed = on_one_day(rows).expect(rows);
+            assert_eq!(fixed.matches("dt >= '2025-06-20'").count(), 1, "{fixed}");
+        }
+    }
+
+    #[test]
+    fn a_table_whose_other_rows_count_is_left_whole() {
+        for rows in [
+            "b LEFT JOIN a ON b.a = a.id AND DAY",
+            "a LEFT JOIN b ON b.a = a.id AND DAY AND v > 0 FULL JOIN t ON t.id = v",
+            "(SELECT id FROM a WHERE DAY) s FULL JOIN b ON b.a = s.id",
+            "b WHERE NOT EXISTS (SELECT 1 FROM a WHERE a.id = b.a AND DAY)",
+            "b WHERE v > 1 OR EXISTS (SELECT 1 FROM a WHERE a.id = b.a AND DAY)",
+            "a WHERE DAY AND id NOT IN (SELECT b.a FROM b)",
+            "a JOIN b ON b.a > a.id WHERE DAY",
+            "a JOIN b ON b.a = a.id AND b.dt = a.dt WHERE DAY",
+            "a JOIN (SELECT max(a) AS a FROM b GROUP BY v) s ON s.a = a.id WHERE DAY",
+            "a JOIN (SELECT a FROM b ORDER BY v LIMIT 9) s ON s.a = a.id WHERE DAY",
+            "a JOIN (SELECT a, rank() OVER (ORDER BY v) AS r FROM b) s ON s.a = a.id WHERE DAY AND r = 1",
+            "a JOIN (SELECT b.a, count(*) AS n FROM t LEFT JOIN b ON v = t.id GROUP BY b.a) s ON s.a = a.id WHERE DAY",
+        ] {
+            assert_eq!(on_one_day(rows), None, "{rows}");
+        }
+    }
+}
