@@ -47,7 +47,10 @@ impl Client {
             }
             _ => self.dependencies(&whole.sql, &self.probing()).await?,
         };
-        let partitions = reads.remove(&whole.probe.table).unwrap_or_default();
+        let partitions = reads.get(&whole.probe.table).cloned().unwrap_or_default();
+        if reads.len() > 1 {
+            reads.remove(&whole.probe.table);
+        }
         // A sample of both tables would miss most matches, so the second is read whole or not at all.
         let mut matched = 0u64;
         for (name, partitions) in reads.iter().filter(|_| has_two_tables) {

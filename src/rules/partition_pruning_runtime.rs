@@ -14,10 +14,11 @@ pub const RULE: Rule = Rule {
     why: "Without dynamic pruning the whole table is read, and the join then throws most of it away. With it, Hive still \
         fetches each partition and its statistics, which can take longer than the job.",
     seen: "Every partition is planned, and the partition column is joined to a filtered table or compared with a subquery. \
-        The plan has no pruning event for the scan, or there are 300 partitions and the filter is a calendar's fixed period.",
+        The plan has no pruning event for the scan, or there are 300 partitions and the filter is a calendar's fixed period. \
+        Or it is joined by other keys to a table whose days are bounded, and a probe finds no match on one side of those days.",
     safe: "The setting keeps the rows. Literal bounds are conditional: a probe reads them from the other table, and they \
         hold only while that table's filtered rows stay within them. `tune` takes those of a fixed period, and leaves any \
-        others to you.",
+        others to you. A bound that is carried over from another table holds while no row arrives on the wrong side of its match.",
     check,
 };
 

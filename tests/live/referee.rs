@@ -61,9 +61,12 @@ const OTHER_TABLES: &str = "
     CREATE TABLE days STORED AS ORC AS SELECT DISTINCT dt, dt < '2026-01-03' AS early, CAST(dt AS date) AS cal_date FROM p;
     CREATE TABLE f STORED AS ORC AS SELECT i AS id, if(i % 2 = 0, 1, i % 211) AS hot, if(i % 2 = 0, NULL, i % 211) AS sparse,
       CAST(i % 7 AS string) AS code, i % 3 AS v FROM (SELECT posexplode(split(space(2999), ' ')) AS (i, blank)) s;
+    CREATE TABLE h (id int, same int, later int, earlier int, v int) PARTITIONED BY (dt string) STORED AS ORC;
+    INSERT INTO h SELECT id, if(id % 11 = 0, NULL, id % 200), if(id % 8 > 0, id - 1, id), if(id % 8 < 7, id + 1, NULL), v,
+      concat('2026-01-0', 1 + id % 8) FROM f WHERE id < 240;
     CREATE VIEW ov AS SELECT * FROM o WHERE id > 1";
 
-const KEPT: [&str; 10] = ["o", "t", "e", "u", "r", "p", "by_k", "days", "f", "ov"];
+const KEPT: [&str; 11] = ["o", "t", "e", "u", "r", "p", "by_k", "days", "f", "h", "ov"];
 
 /// The tables that scripts write. Each has what it takes to see that a write went missing.
 const TARGETS: [(&str, &str); 6] = [

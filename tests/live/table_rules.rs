@@ -157,8 +157,42 @@ fn a_calendars_fixed_period_becomes_bounds_that_are_tested_again() {
     assert_eq!(hive.rows(by_readers), hive.rows(&fixed));
     let beyond = hive.check(&by_readers.replace("2026", "2027").replace("2025", "2024"), PROBE);
     assert!(beyond.finding(rule)["fixes"].to_string().contains("not in the calendar yet"));
+    hive.sql(
+        "CREATE TABLE dispatches (sent_key int) PARTITIONED BY (day_key int) STORED AS ORC;
+         INSERT INTO dispatches SELECT i % 360, i % 360 DIV 40 * 40 FROM n WHERE i < 720",
+    );
+    let by_another_day =
+        "SELECT count(*) FROM dispatches d JOIN almanac a ON a.day_key = sent_key WHERE cal_year = 2025";
+    let fixed = hive.check(by_another_day, PROBE).fixed(rule);
+    assert!(fixed.contains("d.day_key <= 239") && !fixed.contains("d.day_key >="), "{fixed}");
+    assert_eq!(hive.rows(by_another_day), hive.rows(&fixed));
+    hive.assert_quiet("assumption-broken", &fixed, PROBE);
     hive.sql("INSERT INTO almanac VALUES (7, 2025, 2, 0)");
     hive.check(&bounded[0], PROBE).finding("assumption-broken");
+}
+
+#[test]
+fn one_tables_days_bound_another_that_is_joined_by_key_for_as_long_as_none_strays() {
+    let (hive, rule) = (hive(), "partition-pruning-runtime");
+    hive.sql(
+        "CREATE TABLE parcels (id int) PARTITIONED BY (day_key int) STORED AS ORC;
+         INSERT INTO parcels SELECT i, i % 8 FROM n WHERE i < 400;
+         CREATE TABLE deliveries (parcel int, v int) PARTITIONED BY (day_key int) STORED AS ORC;
+         INSERT INTO deliveries SELECT id, id % 5, if(id % 7 = 0, NULL, day_key + id % 3) FROM parcels",
+    );
+    let query = "SET hivevar:day=5;
+        SELECT count(*), count(d.v), sum(d.v) FROM parcels p LEFT JOIN deliveries d ON d.parcel = p.id WHERE p.day_key = ${day}";
+    hive.assert_quiet(rule, query, &[]).finding("partition-filter-missing");
+    let bounded = hive.assert_quiet("partition-filter-missing", query, PROBE).fixed(rule);
+    assert!(bounded.contains("(d.day_key >= ${day} OR d.day_key IS NULL)"), "{bounded}");
+    assert_eq!(hive.assert_quiet("assumption-broken", &bounded, PROBE).partitions_read(), 1 + 6);
+    let on_another_day = |sql: &str| hive.rows(&sql.replace("day=5", "day=2"));
+    assert_eq!((hive.rows(query), on_another_day(query)), (hive.rows(&bounded), on_another_day(&bounded)));
+    let limited = hive.assert_quiet(rule, query, &["--probe", "--max-probe-bytes", "1KB"]);
+    assert!(limited.json.to_string().contains("of a second table, and --max-probe-bytes is"), "{}", limited.json);
+    hive.sql("INSERT INTO deliveries VALUES (2, 1, 0)");
+    hive.check(&bounded, PROBE).finding("assumption-broken");
+    hive.assert_quiet(rule, query, PROBE);
 }
 
 #[test]

@@ -28,12 +28,15 @@ impl<'s, 'a> Link<'s, 'a> {
     pub fn all(subject: &Subject, select: &'s Select<'a>) -> Vec<Link<'s, 'a>> {
         let rows = &select.rows;
         let of_source = |source: &'s Source<'a>| {
-            source.columns.iter().filter_map(move |column| Link::of(subject, rows, source, column))
+            source.columns.iter().filter_map(move |column| {
+                let partitioned = unbounded_partitions(subject, rows, column.id)?;
+                Some(Link { partitioned, ..Link::of(subject, rows, source, column)? })
+            })
         };
         rows.sources.iter().filter(|_| rows.keeps_left()).flat_map(of_source).collect()
     }
 
-    /// The one by which a calendar's period restricts a column.
+    /// The one by which a calendar's period restricts any column of a table.
     pub fn of_period(subject: &Subject, side: &Side<'s, 'a>, column: &'s Column) -> Option<Link<'s, 'a>> {
         Link::of(subject, &side.select.rows, side.source, column).filter(|link| link.keys.period.is_some())
     }
@@ -43,7 +46,6 @@ impl<'s, 'a> Link<'s, 'a> {
     }
 
     fn of(subject: &Subject, rows: &'s Rows<'a>, source: &'s Source<'a>, column: &'s Column) -> Option<Link<'s, 'a>> {
-        let partitioned = unbounded_partitions(subject, rows, column.id)?;
         let is_it = |value: &Scalar| value.column() == Some(column.id);
         let conditions = conditions_on(rows, source);
         let equated = conditions.iter().flat_map(|own| own.equated()).filter(|(own, _)| is_it(own));
@@ -59,7 +61,7 @@ impl<'s, 'a> Link<'s, 'a> {
         let keys = joined.map(|key| (rows, key)).chain(listed).filter(|(_, key)| sorts_alike(key));
         let keys =
             keys.filter_map(|(rows, key)| Keys::of(subject, rows, key)).min_by_key(|own| own.period.is_none())?;
-        Some(Link { source, column, partitioned, keys })
+        Some(Link { source, column, partitioned: Vec::new(), keys })
     }
 }
 

@@ -10,6 +10,7 @@
 //! calendar. Any other filter, such as `d.is_this_month`, may pick other days tomorrow, so there a person decides.
 
 mod link;
+mod order;
 mod pairs;
 mod partners;
 mod period;

@@ -7,7 +7,8 @@ use crate::query::Scalar;
 use crate::query::algebra::{Home, Relation, Select, Source};
 use crate::rewrite::aggregates::{Lookup, Site};
 
-/// A row of `table` counts only if a row of `partner` has its keys, and meets the partner's own conditions.
+/// A row of `table` counts only if a row of `partner` has its keys, and meets the partner's own conditions. Without keys,
+/// each row is its own partner.
 pub struct Pair<'s, 'a> {
     pub table: Side<'s, 'a>,
     pub partner: Side<'s, 'a>,
@@ -42,7 +43,16 @@ impl<'s, 'a> Pair<'s, 'a> {
                 pairs.extend(Pair::between([select, inner], of_inner_joins(select, reversed)));
             }
         }
-        pairs
+        let tables = rows.sources.iter().filter(|source| source.is_inner());
+        pairs.into_iter().chain(tables.filter_map(|source| Pair::with_itself(select, source))).collect()
+    }
+
+    fn with_itself(select: &'s Select<'a>, source: &'s Source<'a>) -> Option<Pair<'s, 'a>> {
+        Some(Pair { table: Side::of_table(select, source)?, partner: Side::of_table(select, source)? })
+    }
+
+    pub fn is_one_row(&self) -> bool {
+        self.table.keys.is_empty()
     }
 
     fn between(
@@ -85,15 +95,23 @@ fn of_inner_joins<'s, 'a>(
     equalities.filter(|(key, _)| is_inner(key)).collect()
 }
 
+fn is_open(select: &Select) -> bool {
+    select.ensure_open().is_ok() && select.rows.keeps_left()
+}
+
 impl<'s, 'a> Side<'s, 'a> {
+    fn of_table(select: &'s Select<'a>, source: &'s Source<'a>) -> Option<Side<'s, 'a>> {
+        let name = source.table().filter(|_| is_open(select) && source.variable_name().is_none())?;
+        Some(Side { select, source, name, keys: Vec::new() })
+    }
+
     /// Follows a key down to its table. If that is to lose rows, no other key's groups or windows may notice.
     fn of(select: &'s Select<'a>, key: &'s Scalar<'a>, loses_rows: bool) -> Option<Side<'s, 'a>> {
-        select.ensure_open().ok().filter(|()| select.rows.keeps_left())?;
         let (key, source) = (key.unwrapped(), select.rows.source_of(key.column()?)?);
-        if let Some(name) = source.table() {
-            return source.variable_name().is_none().then_some(Side { select, source, name, keys: vec![key] });
-        }
-        let (body, key) = (source.body()?, source.value_of(key)?);
+        let Some(body) = source.body().filter(|_| is_open(select)) else {
+            return Some(Side { keys: vec![key], ..Side::of_table(select, source)? });
+        };
+        let key = source.value_of(key)?;
         let is_fit = match loses_rows {
             true => {
                 let is_inner = body.rows.source_of(key.column()?)?.is_inner();

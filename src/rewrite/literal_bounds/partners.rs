@@ -8,40 +8,31 @@
 //! If no row of `r` lies in an earlier partition than the rows of `o` with its keys, then one before `o`'s first day finds no
 //! match, and the join drops it anyway. The same holds of later partitions and the last day. A probe compares all pairs of
 //! both tables, and not just those of the query's days: late rows may be rare, and the newest day has none yet.
+//!
+//! A row is also its own partner, where a calendar's period restricts another of its days, such as the day of shipping.
 
 use itertools::Itertools;
 
 use super::link::Link;
+use super::order::{Days, Ends, comparison, describe, strays};
 use super::pairs::{Pair, Side};
 use super::period::counts_time;
 use super::{WANTS_A_PROBE, period_test, share_outside};
 use crate::catalog::partition;
-use crate::evidence::probe::{Matched, Probe};
 use crate::query::Scalar;
 use crate::query::algebra::{Column, Select, all_of, sql};
 use crate::rewrite::{Assumption, Attempt, Change, Condition, Outcome, Place, Subject};
-use crate::syntax::quote;
-use crate::text::unqualified;
 
 /// With fewer, there is little to spare, and too little history to go by.
 const LEAST_PARTITIONS: usize = 7;
 const LEAST_PAIRS: i64 = 100;
 const LEAST_SPARED: f64 = 0.1;
 
-/// For the lower bound and for the upper.
-type Ends = [bool; 2];
-
-/// The partition column by which a table grows.
-struct Days<'s> {
-    column: &'s Column,
-    has_default_partition: bool,
-}
-
 pub fn law<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
     let pairs = Pair::all(place.select);
     let bounded = pairs.iter().filter_map(|pair| {
         let days = comparable_days(&place, pair).filter(|[own, _]| is_read_whole(&place, &pair.table, own.column))?;
-        Some((pair, partners_bounds(&place, &pair.partner, days[1].column)?, days))
+        Some((pair, partners_bounds(&place, pair, days[1].column)?, days))
     });
     let outcome = |(pair, bounds, days): (&Pair<'_, 'a>, Attempt<_>, _)| {
         (pair.table.source.span(), bounds.and_then(|bounds| at(place, pair, days, bounds)))
@@ -51,9 +42,13 @@ pub fn law<'a>(place: Place<'_, 'a>) -> Vec<Outcome<'a>> {
 
 /// Both tables have to spell their days alike, and a key has to name one row of either.
 fn comparable_days<'s>(subject: &Subject, pair: &Pair<'s, '_>) -> Option<[Days<'s>; 2]> {
-    let sides = [&pair.table, &pair.partner];
-    let [own, other] = sides.map(|side| days_of(subject, side));
-    let (own, other) = own.zip(other)?;
+    let (own, sides) = (days_of(subject, &pair.table)?, [&pair.table, &pair.partner]);
+    if pair.is_one_row() {
+        let mut columns = pair.table.source.columns.iter().filter(|column| column.data_type == own.column.data_type);
+        let column = columns.find(|column| Link::of_period(subject, &pair.table, column).is_some())?;
+        return Some([own, Days { column, has_default_partition: false }]);
+    }
+    let other = days_of(subject, &pair.partner)?;
     let is_alike = own.column.data_type == other.column.data_type
         && sides.iter().map(|side| subject.calendars.get(side.name).map(|own| own.pattern)).all_equal();
     let is_by_key = sides.iter().any(|side| subject.repeats(side.source, &side.keys) != Some(true))
@@ -61,6 +56,7 @@ fn comparable_days<'s>(subject: &Subject, pair: &Pair<'s, '_>) -> Option<[Days<'
     (is_alike && is_by_key).then_some([own, other])
 }
 
+/// The partition column by which a table grows.
 fn days_of<'s>(subject: &Subject, side: &Side<'s, '_>) -> Option<Days<'s>> {
     let (table, calendar) = (subject.case.tables.get(side.name)?, subject.calendars.get(side.name));
     let is_it = |column: &&Column| match calendar {
@@ -84,7 +80,8 @@ fn is_read_whole(subject: &Subject, side: &Side, column: &Column) -> bool {
 type Bounds<'a> = (Vec<Scalar<'a>>, Option<Assumption>);
 
 /// Those that are written, or else those of a calendar's period.
-fn partners_bounds<'a>(subject: &Subject, side: &Side<'_, 'a>, column: &Column) -> Option<Attempt<Bounds<'a>>> {
+fn partners_bounds<'a>(subject: &Subject, pair: &Pair<'_, 'a>, column: &Column) -> Option<Attempt<Bounds<'a>>> {
+    let side = &pair.partner;
     let mut written = side.select.rows.part(&[side.source.id]).ok()?.filter;
     written.retain(|own| {
         own.is_row_local()
@@ -92,7 +89,7 @@ fn partners_bounds<'a>(subject: &Subject, side: &Side<'_, 'a>, column: &Column) 
             && own.rejects_null_in(&|read| read == column.id)
             && !matches!(own.unwrapped().operator(), Some("is not null" | "<>" | "not in"))
     });
-    if !written.is_empty() {
+    if !written.is_empty() && !pair.is_one_row() {
         return Some(Ok((written, None)));
     }
     let link = Link::of_period(subject, side, column)?;
@@ -136,10 +133,10 @@ fn at<'a>(
     };
     let held_on = Some(result.coverage.clone());
     let follows =
-        Condition { fact: describe(pair, own, rests_on), probe, test: strays(pair, &days, rests_on), held_on };
+        Condition { fact: describe(pair, &days, rests_on), probe, test: strays(pair, &days, rests_on), held_on };
     let change = Change::new(edited, source, title)
         .because(
-            format!("its join to {} reaches only some", pair.partner.source.name()),
+            format!("the {} of {} limits them", other.column.name, pair.partner.source.name()),
             "Hive then plans and reads those partitions alone.",
         )
         .assuming(fact.into_iter().chain([Assumption::Fact(follows.into())]));
@@ -180,57 +177,6 @@ fn replaced<'a>(within: &Select<'a>, old: &Select<'a>, new: &Select<'a>) -> Opti
         true => Some(new.clone().in_place_of(old)),
         false => replaced(child, old, new),
     })
-}
-
-fn describe(pair: &Pair, own: &Days, ends: Ends) -> String {
-    let side = match ends {
-        [true, true] => "another",
-        [true, false] => "an earlier",
-        _ => "a later",
-    };
-    let keys = pair.names().into_iter().map(|(own, _)| own).join(", ");
-    format!(
-        "no row of {} has {side} {} than the rows of {} with its {keys}",
-        pair.table.name, own.column.name, pair.partner.name
-    )
-}
-
-/// Counts the pairs, and those in which the table's row is the earlier and the later one. Grouped, its rows can't multiply.
-fn comparison(pair: &Pair, days: &[Days; 2]) -> Probe {
-    let ([own, other], names) = (days.each_ref().map(|own| quote::name(&own.column.name)), pair.names());
-    let keys = || names.iter().map(|(own, _)| quote::name(own)).unique().join(", ");
-    let other = format!("{}.{other}", Matched::ALIAS);
-    let strays = ["hivetune_first <", "hivetune_last >"].map(|test| format!("count(if({test} {other}, 1, NULL))"));
-    Probe {
-        purpose: format!("whether {} follows {} of {}", days[0].column.name, days[1].column.name, pair.partner.name),
-        table: pair.table.name.to_owned(),
-        select: format!("{}, min({own}) AS hivetune_first, max({own}) AS hivetune_last", keys()),
-        tail: format!("GROUP BY {}", keys()),
-        summary: format!("count({other}), {}", strays.join(", ")),
-        matched: Some(Matched { table: pair.partner.name.to_owned(), on: equalities(pair, Probe::GROUPS) }),
-        ..Probe::default()
-    }
-}
-
-/// Counts the rows that the bounds could lose. Where they don't let NULL pass, that counts too.
-fn strays(pair: &Pair, [own, other]: &[Days; 2], ends: Ends) -> Probe {
-    let table = quote::name(unqualified(pair.table.name));
-    let day = format!("{table}.{}", quote::name(&own.column.name));
-    let partners = format!("{}.{}", Matched::ALIAS, quote::name(&other.column.name));
-    let is_stray = format!("{day} {}{} {partners}", if ends[0] { "<" } else { "" }, if ends[1] { ">" } else { "" });
-    let is_stray = match (own.has_default_partition, own.column.data_type.is_text()) {
-        (true, _) => is_stray,
-        (false, true) => format!("({is_stray} OR {day} = '{}')", partition::NULL_VALUE),
-        (false, false) => format!("coalesce({is_stray}, {partners} IS NOT NULL)"),
-    };
-    let (partner, keys) = (quote::table(pair.partner.name), equalities(pair, &table));
-    let filter = format!("EXISTS (SELECT 1 FROM {partner} {} WHERE {keys} AND {is_stray})", Matched::ALIAS);
-    Probe::count(pair.table.name, vec![filter])
-}
-
-fn equalities(pair: &Pair, table: &str) -> String {
-    let equal = |(own, other)| format!("{}.{} = {table}.{}", Matched::ALIAS, quote::name(other), quote::name(own));
-    pair.names().into_iter().map(equal).join(" AND ")
 }
 
 #[cfg(test)]
