@@ -160,7 +160,8 @@ fn printed(result: ResultSet) -> Vec<String> {
 impl<'h> Referee<'h> {
     pub fn new(hive: &'h Hive) -> Referee<'h> {
         let is_there = hive.sql("SHOW DATABASES").contains(&"hostile".to_owned())
-            && hive.sql("SHOW TABLES IN hostile").contains(&"ov".to_owned());
+            && hive.sql("SHOW TABLES IN hostile").iter().filter(|name| KEPT.contains(&name.as_str())).count()
+                == KEPT.len();
         if !is_there {
             let [o, t] = [hostile_table("o", 18, 0), hostile_table("t", 8, 1)];
             hive.sql(&format!("DROP DATABASE IF EXISTS hostile CASCADE; CREATE DATABASE hostile; USE hostile; {o}; {t}; {OTHER_TABLES}"));

@@ -196,6 +196,27 @@ fn one_tables_days_bound_another_that_is_joined_by_key_for_as_long_as_none_stray
 }
 
 #[test]
+fn a_bound_from_a_partner_is_broken_by_a_partition_that_spells_no_day() {
+    let hive = hive();
+    for (table, kind, odd) in
+        [("texts_a", "string", "'pending'"), ("texts_b", "string", "NULL"), ("dates", "date", "NULL")]
+    {
+        hive.sql(&format!(
+            "CREATE TABLE replies_{table} (id int, asked int) PARTITIONED BY (dt {kind}) STORED AS ORC;
+             INSERT INTO replies_{table} SELECT i, i, date_add('2025-06-01', i % 8) FROM n WHERE i < 200"
+        ));
+        let query = format!(
+            "SELECT count(*) FROM replies_{table} q JOIN replies_{table} r ON r.asked = q.id WHERE q.dt = date_add('2025-06-01', 5)"
+        );
+        let bounded = hive.check(&query, PROBE).fixed("partition-pruning-runtime");
+        hive.assert_quiet("assumption-broken", &bounded, PROBE);
+        hive.sql(&format!("INSERT INTO replies_{table} VALUES (-1, 5, {odd})"));
+        assert_ne!(hive.rows(&query), hive.rows(&bounded));
+        hive.check(&bounded, PROBE).finding("assumption-broken");
+    }
+}
+
+#[test]
 fn a_merged_scan_that_misses_partitions_is_found_and_no_other() {
     let (hive, rule) = (hive(), "partitions-dropped");
     hive.sql(TAKINGS_BY_TERM);

@@ -3,9 +3,9 @@
 use itertools::Itertools;
 
 use super::pairs::Pair;
-use crate::catalog::partition;
-use crate::evidence::probe::{Matched, Probe};
+use crate::evidence::probe::{Coverage, Matched, Probe};
 use crate::query::algebra::Column;
+use crate::rewrite::{Condition, Subject};
 use crate::syntax::quote;
 use crate::text::unqualified;
 
@@ -54,24 +54,35 @@ pub fn comparison(pair: &Pair, days: &[Days; 2]) -> Probe {
     }
 }
 
-/// Counts the rows that the bounds could lose. Unless those let the default partition pass, its rows count too.
+/// Counts the rows with a day that the bounds could lose.
 pub fn strays(pair: &Pair, [own, other]: &[Days; 2], ends: Ends) -> Probe {
     let table = quote::name(unqualified(pair.table.name));
     let day = format!("{table}.{}", quote::name(&own.column.name));
     let partners =
         format!("{}.{}", if pair.is_one_row() { &table } else { Matched::ALIAS }, quote::name(&other.column.name));
     let is_stray = format!("{day} {}{} {partners}", if ends[0] { "<" } else { "" }, if ends[1] { ">" } else { "" });
-    let is_stray = match (own.has_default_partition, own.column.data_type.is_text()) {
-        (true, _) => is_stray,
-        (false, true) => format!("({is_stray} OR {day} = '{}')", partition::NULL_VALUE),
-        (false, false) => format!("coalesce({is_stray}, {partners} IS NOT NULL)"),
-    };
     if pair.is_one_row() {
         return Probe::count(pair.table.name, vec![is_stray]);
     }
     let (partner, keys) = (quote::table(pair.partner.name), equalities(pair, &table));
     let filter = format!("EXISTS (SELECT 1 FROM {partner} {} WHERE {keys} AND {is_stray})", Matched::ALIAS);
     Probe::count(pair.table.name, vec![filter])
+}
+
+/// A bound would also lose a partition that spells no day. The table's list of partitions has shown that there is none.
+///
+/// The test of the order can't tell: Hive leaves a row out of an EXISTS if a column that it compares is NULL.
+pub fn has_only_days(subject: &Subject, table: &str, column: &Column) -> Condition {
+    let name = quote::name(&column.name);
+    let filter = match subject.calendars.get(table).filter(|_| column.data_type.is_text()) {
+        Some(calendar) => {
+            format!("{} IS NULL OR length({name}) <> {}", calendar.day_range_sql().0, calendar.pattern.len())
+        }
+        None => format!("{name} IS NULL"),
+    };
+    let (fact, test) =
+        (format!("each row of {table} has a day as its {}", column.name), Probe::count(table, vec![filter]));
+    Condition { fact, probe: test.clone(), test, held_on: Some(Coverage::Complete) }
 }
 
 fn equalities(pair: &Pair, table: &str) -> String {

@@ -14,7 +14,7 @@
 use itertools::Itertools;
 
 use super::link::Link;
-use super::order::{Days, Ends, comparison, describe, strays};
+use super::order::{Days, Ends, comparison, describe, has_only_days, strays};
 use super::pairs::{Pair, Side};
 use super::period::counts_time;
 use super::{WANTS_A_PROBE, period_test, share_outside};
@@ -134,21 +134,21 @@ fn at<'a>(
     let held_on = Some(result.coverage.clone());
     let follows =
         Condition { fact: describe(pair, &days, rests_on), probe, test: strays(pair, &days, rests_on), held_on };
+    let dated = (!own.has_default_partition).then(|| has_only_days(&place, name, own.column));
+    let facts = [follows].into_iter().chain(dated).map(|own| Assumption::Fact(own.into()));
     let change = Change::new(edited, source, title)
         .because(
             format!("the {} of {} limits them", other.column.name, pair.partner.source.name()),
             "Hive then plans and reads those partitions alone.",
         )
-        .assuming(fact.into_iter().chain([Assumption::Fact(follows.into())]));
+        .assuming(fact.into_iter().chain(facts));
     Ok(Change { object: source.alias.clone(), spares: spares.filter(|&own| own > 0.0), only_prunes, ..change })
 }
 
 /// What follows for the table's days from a condition on the partner's, and the ends on which each test rests.
 fn carried<'a>(bound: &Scalar<'a>, [own, other]: [&Column; 2], holds: Ends) -> Vec<(Scalar<'a>, Ends)> {
     let ends = |operator: &str| [operator.contains('>') || operator == "=", operator.contains('<') || operator == "="];
-    let compared =
-        bound.both_ways().into_iter().filter(|(day, _, value)| day.column().is_some() && value.is_constant());
-    let compared = compared.map(|(_, operator, value)| (operator, value)).collect_vec();
+    let compared = comparisons(bound, other).unwrap_or_default();
     let needs = [0, 1].map(|end| compared.is_empty() || compared.iter().any(|(operator, _)| ends(operator)[end]));
     if [0, 1].into_iter().all(|end| holds[end] || !needs[end]) {
         return vec![(bound.substituted(&[(other.id, own.read())].into()), needs)];
@@ -156,6 +156,22 @@ fn carried<'a>(bound: &Scalar<'a>, [own, other]: [&Column; 2], holds: Ends) -> V
     let Some(end) = holds.iter().position(|&holds| holds) else { return Vec::new() };
     let of_that_end = compared.into_iter().filter(|(operator, _)| ends(operator)[end]);
     of_that_end.map(|(_, value)| (sql(["_ >= _", "_ <= _"][end], [&own.read(), value]), holds)).collect()
+}
+
+/// How a day that meets a condition compares with some constants. `None` if the condition has any other part.
+fn comparisons<'b, 'a>(bound: &'b Scalar<'a>, day: &Column) -> Option<Vec<(&'a str, &'b Scalar<'a>)>> {
+    if let (Some("in"), [tested, members @ ..]) = (bound.unwrapped().operator(), bound.unwrapped().args.as_slice()) {
+        let is_plain = |member: &Scalar| member.literal().is_some() && member.data_type == day.data_type;
+        let place = |member: &&Scalar<'a>| {
+            member.literal().map(|own| (own.parse::<i64>().ok().filter(|_| day.data_type.is_integer()), own))
+        };
+        let (least, greatest) = members.iter().minmax_by_key(place).into_option()?;
+        return (tested.column().is_some() && members.iter().all(is_plain))
+            .then(|| vec![(">=", least), ("<=", greatest)]);
+    }
+    let sides = bound.both_ways();
+    let own = sides.iter().filter(|(own, _, value)| own.column().is_some() && value.is_constant());
+    Some(own.map(|&(_, operator, value)| (operator, value)).collect_vec()).filter(|own| 2 * own.len() == sides.len())
 }
 
 fn has_literal_ends(test: &Scalar) -> bool {
@@ -223,6 +239,7 @@ mod tests {
             (june, EARLIER, "b.dt <= '2025-06-12' WHERE", "a later"),
             ("a.dt > '2025-06-10'", SAME_DAY, "b.dt > '2025-06-10'", "an earlier"),
             ("'${day}' = a.dt", LATER, "b.dt >= '${day}'", "an earlier"),
+            ("a.dt IN ('2025-06-12', '2025-06-10')", LATER, "b.dt >= '2025-06-10'", "an earlier"),
             ("a.dt = date_sub(current_date, 1)", LATER, "b.dt >= date_sub(current_date, 1)", "an earlier"),
             ("a.dt IN ('2025-06-10', '2025-06-12')", SAME_DAY, "b.dt IN ('2025-06-10', '2025-06-12')", "another"),
         ] {
@@ -235,7 +252,8 @@ mod tests {
             (june, [5, 0, 0]),
             ("a.dt <= '2025-06-10'", LATER),
             ("a.dt >= '2025-06-02'", LATER),
-            ("a.dt IN ('2025-06-10', '2025-06-12')", LATER),
+            ("a.dt IN ('2025-06-12', '${day}')", LATER),
+            ("a.dt BETWEEN '2025-06-10' AND concat(substr(a.dt, 1, 8), '12')", LATER),
             ("a.dt NOT BETWEEN '2025-06-10' AND '2025-06-12'", LATER),
             ("(a.dt > '2025-06-10' OR a.dt IS NULL)", SAME_DAY),
             ("(a.dt > '2025-06-10' OR a.c = 1)", SAME_DAY),

@@ -19,6 +19,7 @@ const USUAL_CASES: u64 = 24;
 /// From so many cases on, every rewrite that can claim the same rows must have fired.
 const THOROUGH: u64 = 1_000;
 const BATCH: u64 = 12;
+const MOST_IDLE_BATCHES: u64 = 10;
 const MOST_SHRINKING_STEPS: usize = 8;
 /// These say that they change rows, or rest on a fact that no probe can test. The last takes an Iceberg table.
 const NEVER_CLAIMING: [&str; 7] = [
@@ -64,7 +65,8 @@ fn shrunk(referee: &mut Referee, mut case: Derivation, rewrite: &str, mut report
 fn work(next_seed: &AtomicU64, tally: &Mutex<Tally>, wanted: u64) {
     let hive = hive();
     let mut referee = Referee::new(&hive);
-    while tally.lock().unwrap().cases < wanted {
+    for batch in (1..).take_while(|_| tally.lock().unwrap().cases < wanted) {
+        assert!(batch < MOST_IDLE_BATCHES || tally.lock().unwrap().cases > 0, "no fix fires on these kinds of case");
         let first = next_seed.fetch_add(BATCH, Ordering::Relaxed);
         let (probed, plain): (Vec<_>, Vec<_>) = (first..first + BATCH)
             .map(|seed| (seed, Derivation::of_seed(seed)))
