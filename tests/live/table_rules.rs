@@ -158,11 +158,10 @@ fn a_calendars_fixed_period_becomes_bounds_that_are_tested_again() {
     let beyond = hive.check(&by_readers.replace("2026", "2027").replace("2025", "2024"), PROBE);
     assert!(beyond.finding(rule)["fixes"].to_string().contains("not in the calendar yet"));
     hive.sql(
-        "CREATE TABLE dispatches (sent_key int) PARTITIONED BY (day_key int) STORED AS ORC;
-         INSERT INTO dispatches SELECT i % 360, i % 360 DIV 40 * 40 FROM n WHERE i < 720",
+        "CREATE TABLE sendings (sent_key int) PARTITIONED BY (day_key int) STORED AS ORC;
+         INSERT INTO sendings SELECT i % 360, i % 360 DIV 40 * 40 FROM n WHERE i < 720",
     );
-    let by_another_day =
-        "SELECT count(*) FROM dispatches d JOIN almanac a ON a.day_key = sent_key WHERE cal_year = 2025";
+    let by_another_day = "SELECT count(*) FROM sendings d JOIN almanac a ON a.day_key = sent_key WHERE cal_year = 2025";
     let fixed = hive.check(by_another_day, PROBE).fixed(rule);
     assert!(fixed.contains("d.day_key <= 239") && !fixed.contains("d.day_key >="), "{fixed}");
     assert_eq!(hive.rows(by_another_day), hive.rows(&fixed));
