@@ -15,7 +15,7 @@ use super::{Engine, is_fatal};
 use crate::catalog::partition;
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
-use crate::evidence::timing::{LONG_SECONDS, MOST_ROUNDS, Schedule, Timing, USUAL_ROUNDS};
+use crate::evidence::timing::{LONG_SECONDS, MOST_ROUNDS, MOST_SHORT_ROUNDS, Schedule, Timing, USUAL_ROUNDS};
 use crate::hive::Trial;
 use crate::proof::checksum::Checksums;
 use crate::proof::model::{self, TAKES_SCRATCH_TABLES};
@@ -63,7 +63,8 @@ pub fn proof_cost(before: &Case, after: &Case, terms: Terms) -> Vec<String> {
         format!("A run of the original reads {}{took}, and a run of the change reads {}.", size(before), size(after)),
         format!(
             "Each runs once for its rows, and again if they are too many to fetch. Then each is timed {USUAL_ROUNDS} to \
-             {MOST_ROUNDS} times, as far as {} allow. An original that takes {} or more runs at most twice.",
+             {MOST_ROUNDS} times, or {MOST_SHORT_ROUNDS} for a short, close pair, as far as {} allow. An original that takes {} \
+             or more runs at most twice.",
             text::seconds(terms.budget.as_secs_f64()),
             text::seconds(LONG_SECONDS)
         ),
@@ -377,7 +378,11 @@ impl Engine {
 
 /// `Same rows (54). Round 2 of 3, the change: 10.1 s → 2.0 s, about 14.1 s left`
 fn turn(proof: &Proof, sides: [&Trial; 2], round: usize, is_original: bool) -> String {
-    let rounds = if sides[0].is_long() { round } else { USUAL_ROUNDS.max(round) };
+    let rounds = match round {
+        _ if sides[0].is_long() => round,
+        ..=MOST_ROUNDS => USUAL_ROUNDS.max(round),
+        _ => MOST_SHORT_ROUNDS,
+    };
     let [old, new] = sides.map(|side| side.last_run.seconds.unwrap_or(0.0));
     let left = |side: &Trial, seconds: f64| rounds.saturating_sub(side.seconds.len()) as f64 * seconds;
     format!(

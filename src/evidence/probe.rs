@@ -63,6 +63,11 @@ impl Probe {
         (words(&probe.sql()) == words(sql)).then_some(probe)
     }
 
+    /// One that was read back from a script's comment has only its text to tell by.
+    pub fn reads_a_second_table(&self) -> bool {
+        self.matched.is_some() || self.filters.iter().any(|filter| filter.contains(Matched::ALIAS))
+    }
+
     pub fn sql(&self) -> String {
         self.sql_within(None)
     }

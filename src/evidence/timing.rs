@@ -8,6 +8,11 @@ use crate::text;
 /// Rounds of warm runs, where the budget allows: the usual number, and the most where an outlier leaves a doubt.
 pub const USUAL_ROUNDS: usize = 3;
 pub const MOST_ROUNDS: usize = 5;
+/// Two short queries whose ranges overlap go on for so many rounds, of which the faster may lose one. Between equals that
+/// happens once in 158 times, before the gap between the medians is looked at.
+pub const MOST_SHORT_ROUNDS: usize = 12;
+const MOST_LOST_ROUNDS: usize = 1;
+const SHORT_ROUND_SECONDS: f64 = 5.0;
 /// An original that takes this long is run at most so often, and then its first run is timed too.
 pub const LONG_SECONDS: f64 = 60.0;
 pub const MOST_LONG_RUNS: usize = 2;
@@ -15,6 +20,8 @@ pub const MOST_LONG_RUNS: usize = 2;
 const NOISE_SECONDS: f64 = 0.5;
 /// Where the server looks ten times a second, and the runs took turns for all their rounds.
 const FINE_NOISE_SECONDS: f64 = 0.25;
+/// More than one of those looks, since equal jobs may end on either side of one in every round.
+const FINE_STEP_SECONDS: f64 = 0.15;
 const NOISE_SHARE: f64 = 0.1;
 /// What a first run may lose to starting containers and filling caches.
 const COLD_START_SECONDS: f64 = 60.0;
@@ -94,7 +101,19 @@ impl Timing {
             }
             _ => without_outliers(slow)?.0 - without_outliers(fast)?.1,
         };
-        (gap > self.noise(before, after)).then(|| before / after.max(0.001))
+        let has_won_its_rounds = self.rounds() >= MOST_SHORT_ROUNDS && self.has_a_steady_leader();
+        (gap > self.noise(before, after) || has_won_its_rounds).then(|| before / after.max(0.001))
+    }
+
+    /// A sign test. The two runs of a round share the server's mood, so a round tells more than the ranges do.
+    fn has_a_steady_leader(&self) -> bool {
+        let Some((before, after)) = self.seconds().filter(|_| self.schedule == Schedule::Interleaved) else {
+            return false;
+        };
+        let step = if self.is_polled_often { FINE_STEP_SECONDS } else { NOISE_SECONDS };
+        let rounds = self.seconds_before.iter().zip(&self.seconds_after);
+        let lost = rounds.filter(|(old, new)| old.total_cmp(new) != before.total_cmp(&after)).count();
+        (before - after).abs() > (before.max(after) * NOISE_SHARE).max(step) && lost <= MOST_LOST_ROUNDS
     }
 
     /// Whether a task that took half of the run has lost half of its input and a third of its time, at no cost to the whole.
@@ -125,10 +144,15 @@ impl Timing {
         (before.max(after) * share).max(least)
     }
 
-    /// Past the usual rounds, only while the medians are apart and the ranges are not.
+    /// Past the usual rounds, only while there is a gap that more of them could confirm.
     pub fn wants_another_round(&self) -> bool {
-        let apart = self.seconds().is_some_and(|(before, after)| (before - after).abs() > self.noise(before, after));
-        self.rounds() < USUAL_ROUNDS || (self.rounds() < MOST_ROUNDS && apart && self.speedup().is_none())
+        let Some((before, after)) = self.seconds().filter(|_| self.rounds() >= USUAL_ROUNDS) else { return true };
+        let most = match () {
+            _ if before + after <= SHORT_ROUND_SECONDS && self.has_a_steady_leader() => MOST_SHORT_ROUNDS,
+            _ if (before - after).abs() > self.noise(before, after) => MOST_ROUNDS,
+            _ => USUAL_ROUNDS,
+        };
+        self.rounds() < most && self.speedup().is_none()
     }
 
     /// `10.1 s (9.9–10.4) → 2.0 s (1.9–2.1)`
@@ -260,8 +284,46 @@ mod tests {
         assert!(!gains(Interleaved, &[0.8; 2], &[0.4; 2]) && !gains(Sequential, &[0.8; 3], &[0.4; 3]));
     }
 
+    /// The rounds that a proof would take of these, and its verdict.
+    fn played(is_polled_often: bool, rounds: impl IntoIterator<Item = (f64, f64)>) -> (usize, Option<f64>) {
+        let mut timing = Timing { is_polled_often, ..timing(Interleaved, &[], &[]) };
+        for (before, after) in rounds {
+            if !timing.wants_another_round() {
+                break;
+            }
+            timing.seconds_before.push(before);
+            timing.seconds_after.push(after);
+        }
+        (timing.rounds(), timing.speedup())
+    }
+
     #[test]
-    fn only_an_outlier_asks_for_more_than_three_rounds() {
+    fn a_short_query_that_wins_round_after_round_is_faster_though_the_ranges_overlap() {
+        let drifting = |scale: f64| {
+            [(1.5, 1.0), (1.0, 0.5), (2.0, 1.5)].into_iter().cycle().map(move |(old, new)| (old * scale, new * scale))
+        };
+        assert_eq!(played(true, drifting(1.0)), (12, Some(1.5)));
+        assert_eq!(played(true, drifting(1.0).map(|(old, new)| (new, old))), (12, Some(1.0 / 1.5)));
+        let losing = |lost| drifting(1.0).take(3).chain(std::iter::repeat_n((1.5, 1.6), lost)).chain(drifting(1.0));
+        assert_eq!([played(true, losing(1)), played(true, losing(2))], [(12, Some(1.5)), (5, None)]);
+        // One look at the job, a slowly polled server, a budget that ends early, and rounds that cost too much.
+        assert_eq!(played(true, [(0.6, 0.5); 20]), (3, None));
+        assert_eq!(played(false, drifting(1.0)), (3, None));
+        assert_eq!(played(true, drifting(1.0).take(11)), (11, None));
+        assert_eq!(played(true, drifting(4.0)), (5, None));
+    }
+
+    #[test]
+    fn equal_queries_seldom_win_twelve_rounds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut run = || 0.5 + random.f64();
+        let proofs = (0..2_000).map(|_| played(true, std::iter::repeat_with(|| (run(), run()))));
+        let claims = proofs.filter(|(rounds, speedup)| *rounds > MOST_ROUNDS && speedup.is_some()).count();
+        assert!(claims <= 20, "{claims}");
+    }
+
+    #[test]
+    fn only_an_outlier_asks_for_more_than_three_long_rounds() {
         let wants = |before: &[f64], after: &[f64]| timing(Interleaved, before, after).wants_another_round();
         assert!(wants(&[10.0, 10.0], &[2.0, 2.0]) && wants(&[10.0; 3], &[2.0, 12.0, 2.0]));
         assert!(

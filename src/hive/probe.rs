@@ -8,7 +8,7 @@ use hiveserver2_thrift::{Event, Statement};
 use super::plan::Overlay;
 use super::{Client, Observer, is_fatal};
 use crate::catalog::{Table, partition};
-use crate::evidence::probe::{Coverage, Matched, Probe, ProbeResult, SizedProbe};
+use crate::evidence::probe::{Coverage, Probe, ProbeResult, SizedProbe};
 use crate::evidence::{Case, Read};
 use crate::syntax::classify::{Class, classify};
 use crate::text;
@@ -39,7 +39,7 @@ impl Client {
 
     async fn size(&mut self, case: &Case, whole: SizedProbe) -> Result<SizedProbe> {
         let table = self.table_for_probe(case, &whole.probe.table).await?;
-        let (table, has_two_tables) = (table.as_deref(), whole.sql.contains(Matched::ALIAS));
+        let (table, has_two_tables) = (table.as_deref(), whole.probe.reads_a_second_table());
         let mut reads = match table.filter(|_| !has_two_tables) {
             Some(table) if !table.is_partitioned() => Default::default(),
             Some(Table { partition_names: Some(all), .. }) if whole.probe.filters.is_empty() => {

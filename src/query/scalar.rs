@@ -100,6 +100,13 @@ impl<'a> Scalar<'a> {
         }
     }
 
+    /// The last step of the path that it reads from JSON, which says more than the column's name.
+    pub fn json_field(&self) -> Option<&'a str> {
+        let call = self.walk().find(|own| own.function() == Some("get_json_object"))?;
+        let field = call.args.get(1)?.literal()?.rsplit('.').next()?;
+        field.starts_with(|c: char| c.is_ascii_alphabetic()).then_some(field)
+    }
+
     /// The value of a string or number literal.
     pub fn literal(&self) -> Option<&'a str> {
         if let Op::Text(value) | Op::Number(value) = self.op { Some(value) } else { None }
@@ -413,6 +420,11 @@ impl<'a> Scalar<'a> {
     /// Whether Hive compares it with another as both are, so that equal values are the same value.
     pub fn compares_exactly_with(&self, other: &Scalar) -> bool {
         self.data_type.compares_exactly_with(&other.data_type)
+    }
+
+    /// The same in joins and groups alike. 0.0 and -0.0 are equal in some places of Hive, and not in others.
+    pub fn is_exact_key_with(&self, other: &Scalar) -> bool {
+        self.compares_exactly_with(other) && !self.data_type.is_floating() && !self.data_type.is_complex()
     }
 }
 

@@ -8,10 +8,14 @@
 //! SELECT name, total FROM (SELECT sum(CASE WHEN p THEN v END) AS a, sum(CASE WHEN q THEN w END) AS b   -- after
 //!                          FROM t WHERE p OR q) totals
 //! LATERAL VIEW stack(2, 'a', a, 'b', b) branch AS name, total
+//!
+//! SELECT id FROM t WHERE k = 'a' UNION ALL SELECT id FROM t WHERE k = 'b'                        -- before
+//! SELECT id FROM t WHERE k IN ('a', 'b')                                                         -- after
 //! ```
 //!
 //! Branches with different keys become grouping sets. Those with the same keys share one group, which `stack` turns into a row
 //! for each branch, and so do branches that don't aggregate. A branch gives a row only for a group in which it has rows.
+//! Where no row can be in two branches, one filter does, and a CASE picks the values of the branch that the row is in.
 //! Every column goes through `stack`, because Hive 4.0 silently drops a filter that reads columns from both sides of a
 //! LATERAL VIEW.
 
@@ -37,7 +41,7 @@ const PAGE: Page = Page {
     summary: "Several branches of a UNION ALL read the same rows.",
     why: "Each branch filters, joins and aggregates them again.",
     seen: "Two or more branches have the same FROM. Their filters, keys and columns may differ.",
-    safe: "Same rows: the branches become grouping sets, or conditional aggregates that `stack` turns back into rows.",
+    safe: "Same rows: the branches become grouping sets, conditional aggregates that `stack` turns back into rows, or one filter if no row is in two.",
 };
 
 struct Branch<'s, 'a> {
@@ -124,6 +128,9 @@ fn at<'a>(place: Place<'_, 'a>, branches: &[&Branch<'_, 'a>], are_sets: bool) ->
     let merged = Merged::new(&branches.iter().map(|branch| &branch.select.rows).collect_vec())?;
     let (new, detail) = match are_sets {
         true => (as_sets(&merged, branches, columns)?, "GROUPING SETS computes every level in one pass."),
+        false if let Some(new) = as_one_filter(&merged, branches, columns) => {
+            (new, "No row is in two of these branches, so one filter takes them all.")
+        }
         false => (stacked(place, &merged, branches, columns)?, "One pass computes the values of all these branches."),
     };
     terms[first.term] = Rc::new(new.in_place_of(first.select));
@@ -227,15 +234,45 @@ fn as_sets<'a>(merged: &Merged<'a>, branches: &[&Branch<'_, 'a>], columns: &[Col
     Ok(select)
 }
 
+fn as_one_filter<'a>(merged: &Merged<'a>, branches: &[&Branch<'_, 'a>], columns: &[Column]) -> Option<Select<'a>> {
+    let rows = merged.disjoint_rows().filter(|_| !branches[0].select.groups())?;
+    let item = |(position, column): (usize, &Column)| {
+        let values = cells(merged, branches, position, column).ok()?;
+        let (last, others) = values.split_last()?;
+        if others.iter().all(|value| value.is_same_as(last)) {
+            return Some(Item::new(last.clone(), &column.name));
+        }
+        let tests = (0..others.len()).map(|index| merged.condition(index)).collect::<Option<Vec<_>>>()?;
+        let template = format!("CASE {}ELSE _\nEND", "WHEN _ THEN _\n     ".repeat(others.len()));
+        let value = sql(&template, tests.iter().interleave(others).chain([last]));
+        is_simple(&column.data_type).then(|| Item::new(value, &column.name))
+    };
+    Some(Select::of(rows, columns.iter().enumerate().map(item).collect::<Option<_>>()?))
+}
+
+/// Each branch's value for a column of the union.
+fn cells<'a>(
+    merged: &Merged<'a>,
+    branches: &[&Branch<'_, 'a>],
+    position: usize,
+    column: &Column,
+) -> Attempt<Vec<Scalar<'a>>> {
+    let values = branches.iter().map(|branch| &branch.select.items[position].value);
+    values.enumerate().map(|(index, value)| cell(merged, index, value, column)).collect()
+}
+
+/// `stack` fails on the structs that ORC gives it, and now and then takes two equal types with a length for different ones.
+fn is_simple(data_type: &Type) -> bool {
+    !data_type.is_complex() && !matches!(data_type, Type::Decimal(..) | Type::Char(_) | Type::Varchar(_))
+}
+
 fn stacked<'a>(
     place: Place,
     merged: &Merged<'a>,
     branches: &[&Branch<'_, 'a>],
     columns: &[Column],
 ) -> Attempt<Select<'a>> {
-    // `stack` fails on the structs that ORC gives it, and now and then takes two equal types with a length for different ones.
-    let has_length = |own: &Type| matches!(own, Type::Decimal(..) | Type::Char(_) | Type::Varchar(_));
-    if columns.iter().any(|column| column.data_type.is_complex() || has_length(&column.data_type)) {
+    if !columns.iter().all(|column| is_simple(&column.data_type)) {
         return Err("a column is complex, a decimal or a text of fixed length, on which stack may fail");
     }
     let label = |index: usize| {
@@ -246,11 +283,7 @@ fn stacked<'a>(
     branches[0].select.keys().into_iter().for_each(|key| totals.group_by(key));
     let (mut names, mut rows) = (Vec::new(), vec![Vec::new(); branches.len()]);
     for (position, column) in columns.iter().enumerate() {
-        let values = branches
-            .iter()
-            .enumerate()
-            .map(|(index, branch)| cell(merged, index, &branch.select.items[position].value, column));
-        let values = values.collect::<Attempt<Vec<_>>>()?;
+        let values = cells(merged, branches, position, column)?;
         let is_shared = values.iter().all(|value| value.is_same_as(&values[0]));
         for (index, value) in values.into_iter().enumerate() {
             let name = if is_shared { column.name.clone() } else { format!("{}_{}", label(index), column.name) };
@@ -302,6 +335,19 @@ fires: one metric in each branch, beside another table
 
 fires: rows that are not aggregated
   SELECT id, 'v' AS name, v AS x FROM o WHERE k = 'a' UNION ALL SELECT id, 'c', c FROM o WHERE v > 1 ORDER BY id
+
+fires: branches that share no row
+  SELECT id, price FROM o WHERE k = 'a' UNION ALL SELECT id, price FROM o WHERE 'b' = k
+
+fires: the same with labels, lists and further conditions
+  SELECT id, 'first' AS name, v FROM o WHERE c = 1 AND v > 1 UNION ALL SELECT id, 'next', c FROM o WHERE c IN (2, 3)
+  UNION ALL SELECT id, 'last', v FROM o WHERE c = 4
+
+fires: two spellings of one value, whose rows come twice
+  SELECT id FROM o WHERE c = 1 UNION ALL SELECT id FROM o WHERE c IN (2, 01)
+
+fires: a third branch that shares rows with the first
+  SELECT id FROM o WHERE c = 1 UNION ALL SELECT id FROM o WHERE c = 2 AND k = 'a' UNION ALL SELECT id FROM o WHERE k = 'b'
 
 quiet: a branch with a LIMIT of its own
   (SELECT id FROM o ORDER BY id LIMIT 2) UNION ALL SELECT c FROM o

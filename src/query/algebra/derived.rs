@@ -54,7 +54,11 @@ impl<'a> Derived<'a> {
         let source = value.column().and_then(|column| self.select.rows.source_of(column));
         let (Some(source), Some(name)) = (source, value.name()) else {
             let column = value.columns().find_map(Scalar::name);
-            return self.add(value, &value.unwrapped().function().into_iter().chain(column).join("_"));
+            let words = match value.json_field() {
+                Some(field) => [column, Some(field)],
+                None => [value.unwrapped().function(), column],
+            };
+            return self.add(value, &words.into_iter().flatten().join("_"));
         };
         let name = if self.has(name) { format!("{}_{name}", source.alias) } else { name.to_owned() };
         self.select_as(value.unwrapped(), &name, self.replaces.contains(&source.id))

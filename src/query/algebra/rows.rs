@@ -173,6 +173,11 @@ impl<'a> Rows<'a> {
         }
     }
 
+    /// Whether a subquery's test is a condition of WHERE by itself, so that NULL and false both drop the row.
+    pub fn requires(&self, test: &Scalar) -> bool {
+        self.filter.iter().any(|condition| condition.unwrapped().op == test.op)
+    }
+
     pub fn implies(&self, condition: &Scalar) -> bool {
         let tested =
             condition.args.first().filter(|_| condition.operator() == Some("is not null")).and_then(Scalar::column);

@@ -75,7 +75,8 @@ impl<'a> Call<'a> {
 
     /// Such as `sum_amount`.
     pub fn name(&self) -> String {
-        let column = self.args.first().and_then(|arg| arg.columns().filter_map(Scalar::name).last());
+        let column =
+            self.args.first().and_then(|arg| arg.json_field().or(arg.columns().filter_map(Scalar::name).last()));
         match (self.function, column) {
             ("count", None) => "row_count".to_owned(),
             ("count", Some(column)) if self.distinct => format!("distinct_{column}"),

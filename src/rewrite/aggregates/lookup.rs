@@ -73,8 +73,7 @@ impl<'s, 'a> Lookup<'s, 'a> {
             let is_certain = link.inner.determinism.max(link.outer.determinism) == Determinism::Certain;
             is_certain && link.inner.compares_exactly_with(link.outer) && !link.inner.data_type.is_complex()
         };
-        // 0.0 and -0.0 are equal in some places of Hive, and not in others.
-        let is_key = |link: &Link| is_exact(link) && !link.inner.data_type.is_floating();
+        let is_key = |link: &Link| is_exact(link) && link.inner.is_exact_key_with(link.outer);
         subqueries
             .chain(joins)
             .filter(|lookup| lookup.keys.iter().all(is_key) && lookup.bounds.iter().all(is_exact))
@@ -98,7 +97,7 @@ impl<'s, 'a> Lookup<'s, 'a> {
                 (is_own(&item.value) && is_standard).then_some(Site::Value(node, &item.value))?
             }
             (Op::Subquery("exists", _), _) if !inner.groups() => Site::Exists(node, Vec::new()),
-            (Op::Subquery("in", _), items) if must_hold(outer, node) => {
+            (Op::Subquery("in", _), items) if outer.rows.requires(node) => {
                 let tested = node.args[0].unwrapped();
                 let tested =
                     if tested.op == Op::Brackets { tested.args.as_slice() } else { std::slice::from_ref(tested) };
@@ -225,7 +224,7 @@ impl<'s, 'a> Lookup<'s, 'a> {
         match self.site {
             Site::Grouped(source, _) | Site::Joined(source, _) => source.is_inner(),
             Site::Exists(node, ref values) => {
-                must_hold(self.outer, node) && (values.is_empty() || !self.select().has_total())
+                self.outer.rows.requires(node) && (values.is_empty() || !self.select().has_total())
             }
             Site::Value(node, value) => {
                 let mut compared = self.outer.rows.filter.iter().filter_map(Scalar::comparison);
@@ -255,7 +254,7 @@ impl<'s, 'a> Lookup<'s, 'a> {
                 let fails_alone =
                     self.select().has_total() || values.iter().any(|link| is_null_for_no_rows(link.inner));
                 if values.is_empty() || (!surely_matches && !fails_alone) {
-                    tests.push(self.existence(must_hold(self.outer, node), aggregate)?);
+                    tests.push(self.existence(self.outer.rows.requires(node), aggregate)?);
                 }
                 put(select, node, all_of(&tests));
             }
@@ -348,10 +347,6 @@ fn is_simple(select: &Select) -> bool {
         && select.sets.is_none()
         && select.windows().is_empty()
         && select.later_scalars().all(|scalar| scalar.determinism == Determinism::Certain && !is_table_function(scalar))
-}
-
-fn must_hold(select: &Select, node: &Scalar) -> bool {
-    select.rows.filter.iter().any(|condition| condition.unwrapped().op == node.op)
 }
 
 /// For a row without a match, a correlated subquery of Hive's gives 0 or NULL, and not its expression's value for no rows.

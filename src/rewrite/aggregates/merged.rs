@@ -2,12 +2,15 @@
 //!
 //! `sum(v) … WHERE c` is `sum(CASE WHEN c THEN v END)` over any rows that include those, since the aggregate skips NULL.
 
-use itertools::Itertools;
+use std::collections::HashSet;
+
+use itertools::{Itertools, iproduct};
 
 use super::Call;
 use crate::query::algebra::{Rows, Substitution, all_of, any_of, holes, sql};
-use crate::query::{Determinism, Scalar};
+use crate::query::{ColumnId, Determinism, Scalar};
 use crate::rewrite::Attempt;
+use crate::syntax::types::Type;
 
 const MOST_FILTERED_COLUMNS: usize = 4;
 
@@ -49,8 +52,7 @@ impl<'a> Merged<'a> {
             // An OR over many columns skips no file and few rows, and takes longer than the aggregates that it spares.
             let is_wide = arms.iter().flatten().flat_map(Scalar::reads).unique().count() > MOST_FILTERED_COLUMNS;
             if !arms.iter().any(Vec::is_empty) && (first.sources.len() > 1 || !is_wide) {
-                let arms = arms.iter().map(|arm| all_of(arm)).collect_vec();
-                rows.add_condition(as_list(&arms).unwrap_or_else(|| any_of(&arms)));
+                rows.add_condition(either(&arms));
             }
         }
         Ok(Merged { rows, columns, own })
@@ -59,6 +61,20 @@ impl<'a> Merged<'a> {
     /// What a row must meet to be one of this member's, if anything.
     pub fn condition(&self, member: usize) -> Option<Scalar<'a>> {
         (!self.own[member].is_empty()).then(|| all_of(&self.own[member]))
+    }
+
+    /// Just the rows of the members, if each belongs to only one: any two hold some column to other values.
+    pub fn disjoint_rows(&self) -> Option<Rows<'a>> {
+        let exclude = |(one, other): (&Scalar, &Scalar)| {
+            let both = allowed_values(one).zip(allowed_values(other));
+            both.is_some_and(|(one, other)| one.0 == other.0 && one.1.is_disjoint(&other.1))
+        };
+        if !self.own.iter().array_combinations().all(|[one, other]| iproduct!(one, other).any(exclude)) {
+            return None;
+        }
+        let mut rows = self.rows.clone();
+        rows.add_condition(either(&self.own));
+        Some(rows)
     }
 
     pub fn translated(&self, member: usize, value: &Scalar<'a>) -> Scalar<'a> {
@@ -84,6 +100,29 @@ impl<'a> Merged<'a> {
     pub fn presence(&self, member: usize) -> Option<Scalar<'a>> {
         self.condition(member).map(|_| sql("_ > 0", [&self.call(member, &Call::ROWS)]))
     }
+}
+
+fn either<'a>(arms: &[Vec<Scalar<'a>>]) -> Scalar<'a> {
+    let arms = arms.iter().map(|arm| all_of(arm)).collect_vec();
+    as_list(&arms).unwrap_or_else(|| any_of(&arms))
+}
+
+/// The column that an equality or a list holds to some literals, and those in a spelling that equal values share.
+fn allowed_values(condition: &Scalar) -> Option<(ColumnId, HashSet<String>)> {
+    let (column, values) = match (condition.unwrapped().operator(), condition.unwrapped().args.as_slice()) {
+        (Some("in"), [column, values @ ..]) => (column, values.iter().collect()),
+        _ => condition.equated().find(|(own, _)| own.column().is_some()).map(|(own, value)| (own, vec![value]))?,
+    };
+    let spelling = |value: &Scalar| {
+        let text = value.literal().filter(|_| column.compares_exactly_with(value))?;
+        match column.data_type {
+            // A metastore may match a partition's name whatever its case, accents and last spaces.
+            Type::String if text.is_ascii() && !text.contains(['\\', '\'', '"']) => Some(text.trim().to_lowercase()),
+            _ if column.data_type.is_integer() => text.parse::<i64>().ok().map(|number| number.to_string()),
+            _ => None,
+        }
+    };
+    Some((column.column()?, values.into_iter().map(spelling).collect::<Option<_>>()?))
 }
 
 /// `kind IN ('a', 'b')`, where each arm is one equality of that column with a literal of one type.

@@ -24,6 +24,7 @@ const PROPER_DATE: &str = concat!(
     "^(?!0|1[0-5])([0-9]{4}-((0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)|",
     "([0-9]{2}(0[48]|[2468][048]|[13579][26])|2000)-02-29)( ([01][0-9]|2[0-3])(:[0-5][0-9]){2}([.][0-9]{1,9})?)?\\\\z"
 );
+const LONGEST_LIST: usize = 60;
 const SMALL_STEP: f64 = 1e6;
 const COMPARISONS: [&str; 11] = ["=", "==", "<>", "!=", "<", "<=", ">", ">=", "<=>", "between", "not between"];
 
@@ -329,8 +330,9 @@ impl Subject<'_> {
         let all = doubted.iter().filter(|own| !is_implied(own)).sorted().dedup();
         let groups = all.chunk_by(|own| (&own.table, &own.filters, own.oddity));
         let fact = |(table, filters, oddity): (&String, &Vec<String>, Oddity), values: Vec<&String>| {
-            let (tests, listed) =
-                (values.iter().map(|own| oddity.test(own).0).join(" OR "), text::clip(&text::listed(&values, 3), 60));
+            let tests = values.iter().map(|own| oddity.test(own).0).join(" OR ");
+            let fitting = (1..=3).rev().map(|most| text::listed(&values, most)).find(|own| own.len() <= LONGEST_LIST);
+            let listed = fitting.unwrap_or_else(|| text::clip(&text::listed(&values, 1), LONGEST_LIST));
             let (words, probe) = (oddity.test("").1, Probe::count(table, [filters.clone(), vec![tests]].concat()));
             let probe = Probe { purpose: format!("whether {listed} {words}"), ..probe };
             self.ask(&probe);

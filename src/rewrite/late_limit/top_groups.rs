@@ -41,8 +41,7 @@ pub fn at<'a>(place: Place<'_, 'a>, limit: &Limit<'a>) -> Attempt<Change<'a>> {
     ensure_certain(deciding.map(|own| own.determinism).chain([rows.determinism()]))?;
     let values = |key: &Scalar| place.groups_of(&rows.sources, [key]);
     let keys = original.group_by.iter().filter(|key| key.column().is_some());
-    let keys = keys
-        .filter(|key| key.compares_exactly_with(key) && !key.data_type.is_floating() && !key.data_type.is_complex());
+    let keys = keys.filter(|key| key.is_exact_key_with(key));
     let key = keys.rev().max_by_key(|key| values(key)).ok_or("no key of its groups is a plain column")?;
     let kept = limit.count.text().parse::<u64>().unwrap_or(1);
     if values(key).is_some_and(|count| count < kept.saturating_mul(LEAST_GROUPS_PER_KEPT)) {

@@ -38,7 +38,7 @@ impl<'s, 'a> Pair<'s, 'a> {
             let Some(inner) = node.subquery() else { continue };
             let keys = lookup.keys.iter().map(|link| (link.inner, link.outer));
             pairs.extend(Pair::between([inner, select], of_inner_joins(inner, keys.clone())));
-            if rows.filter.iter().any(|condition| condition.unwrapped().op == node.op) {
+            if rows.requires(node) {
                 let reversed = keys.map(|(inner, outer)| (outer, inner));
                 pairs.extend(Pair::between([select, inner], of_inner_joins(select, reversed)));
             }
@@ -59,9 +59,7 @@ impl<'s, 'a> Pair<'s, 'a> {
         [own, other]: [&'s Select<'a>; 2],
         mut equalities: Equalities<'s, 'a>,
     ) -> impl Iterator<Item = Pair<'s, 'a>> {
-        equalities.retain(|(key, other)| {
-            key.compares_exactly_with(other) && !key.data_type.is_floating() && !key.data_type.is_complex()
-        });
+        equalities.retain(|(key, other)| key.is_exact_key_with(other));
         let traced = equalities.into_iter().filter_map(|(key, partner)| {
             Some(Pair { table: Side::of(own, key, true)?, partner: Side::of(other, partner, false)? })
         });

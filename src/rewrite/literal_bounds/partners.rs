@@ -19,6 +19,7 @@ use super::pairs::{Pair, Side};
 use super::period::counts_time;
 use super::{WANTS_A_PROBE, period_test, share_outside};
 use crate::catalog::partition;
+use crate::evidence::probe::ProbeResult;
 use crate::query::Scalar;
 use crate::query::algebra::{Column, Select, all_of, sql};
 use crate::rewrite::{Assumption, Attempt, Change, Condition, Outcome, Place, Subject};
@@ -103,15 +104,8 @@ fn at<'a>(
     (bounds, fact): Bounds<'a>,
 ) -> Attempt<Change<'a>> {
     let ([own, other], Side { select, source, name, .. }) = (&days, &pair.table);
-    if days.iter().any(|own| own.has_default_partition && own.column.data_type.is_text()) {
-        return Err("a table has a default partition, which Hive takes for NULL only in some places");
-    }
-    let probe = comparison(pair, &days);
-    let result = place.ask(&probe).filter(|result| !result.rows.is_empty()).ok_or(WANTS_A_PROBE)?;
-    if result.number(0) < Some(LEAST_PAIRS) {
-        return Err("too few of its rows have a match to tell how their partitions lie");
-    }
-    let holds = [1, 2].map(|strays| result.number(strays) == Some(0));
+    let found = probed(&place, pair, &days)?;
+    let holds = [1, 2].map(|strays| found.number(strays) == Some(0));
     let tests = bounds.iter().flat_map(|bound| carried(bound, [own.column, other.column], holds)).collect_vec();
     let rests_on = [0, 1].map(|end| tests.iter().any(|(_, ends)| ends[end]));
     let tests = tests.into_iter().map(|(test, _)| test).collect_vec();
@@ -119,21 +113,14 @@ fn at<'a>(
     if tests.is_empty() || (spares < Some(LEAST_SPARED) && tests.iter().all(has_literal_ends)) {
         return Err("its rows lie in partitions on both sides of their matches', or the bound would spare few");
     }
-    let test = all_of(&tests);
-    let title = format!("Add {} for {}", test.sql(), source.name());
-    let mut edited = select.edit()?;
-    let tests =
-        if own.has_default_partition { vec![sql("_ OR _ IS NULL", [&test, &own.column.read()])] } else { tests };
-    tests.into_iter().for_each(|test| edited.rows.add_to_join(source.id, test));
-    let only_prunes = std::ptr::eq(*select, place.select);
-    let edited = if only_prunes {
-        edited
-    } else {
-        replaced(place.select, select, &edited).ok_or("its table is out of reach")?
+    let title = format!("Add {} for {}", all_of(&tests).sql(), source.name());
+    let edited = with_tests(place.select, &pair.table, own, tests)?;
+    let follows = Condition {
+        fact: describe(pair, &days, rests_on),
+        probe: found.probe.clone(),
+        test: strays(pair, &days, rests_on),
+        held_on: Some(found.coverage.clone()),
     };
-    let held_on = Some(result.coverage.clone());
-    let follows =
-        Condition { fact: describe(pair, &days, rests_on), probe, test: strays(pair, &days, rests_on), held_on };
     let dated = (!own.has_default_partition).then(|| has_only_days(&place, name, own.column));
     let facts = [follows].into_iter().chain(dated).map(|own| Assumption::Fact(own.into()));
     let change = Change::new(edited, source, title)
@@ -142,7 +129,34 @@ fn at<'a>(
             "Hive then plans and reads those partitions alone.",
         )
         .assuming(fact.into_iter().chain(facts));
+    let only_prunes = std::ptr::eq(*select, place.select);
     Ok(Change { object: source.alias.clone(), spares: spares.filter(|&own| own > 0.0), only_prunes, ..change })
+}
+
+/// What the probe of both tables' days has found, if that is enough to go by.
+fn probed<'s>(subject: &'s Subject, pair: &Pair, days: &[Days; 2]) -> Attempt<&'s ProbeResult> {
+    if days.iter().any(|own| own.has_default_partition && own.column.data_type.is_text()) {
+        return Err("a table has a default partition, which Hive takes for NULL only in some places");
+    }
+    let found = subject.ask(&comparison(pair, days)).filter(|found| !found.rows.is_empty()).ok_or(WANTS_A_PROBE)?;
+    if found.number(0) < Some(LEAST_PAIRS) {
+        return Err("too few of its rows have a match to tell how their partitions lie");
+    }
+    Ok(found)
+}
+
+/// A SELECT with some tests on a table within it. A default partition is still read.
+fn with_tests<'a>(outer: &Select<'a>, side: &Side<'_, 'a>, days: &Days, tests: Vec<Scalar<'a>>) -> Attempt<Select<'a>> {
+    let mut edited = side.select.edit()?;
+    let tests = match days.has_default_partition {
+        true => vec![sql("_ OR _ IS NULL", [&all_of(&tests), &days.column.read()])],
+        false => tests,
+    };
+    tests.into_iter().for_each(|test| edited.rows.add_to_join(side.source.id, test));
+    match std::ptr::eq(side.select, outer) {
+        true => Ok(edited),
+        false => replaced(outer, side.select, &edited).ok_or("its table is out of reach"),
+    }
 }
 
 /// What follows for the table's days from a condition on the partner's, and the ends on which each test rests.
@@ -200,7 +214,7 @@ mod tests {
     use super::super::REWRITE;
     use super::*;
     use crate::catalog::{Column, Table};
-    use crate::evidence::probe::{Coverage, ProbeResult};
+    use crate::evidence::probe::Coverage;
     use crate::rewrite::spellings::{case, fixes_of};
 
     /// What the probe finds: the pairs, and those in which the row of `b` is the earlier and the later.

@@ -209,8 +209,7 @@ impl<'t, 'e> Search<'t, 'e> {
     }
 
     fn beats(&self, form: usize, other: usize) -> bool {
-        let (own, theirs) = (self.forms[form].seconds, self.forms[other].seconds);
-        let is_faster = own < theirs * GAINS_BELOW && own < theirs - JITTER_SECONDS;
+        let is_faster = is_faster(self.forms[form].seconds, self.forms[other].seconds);
         self.forms[form].trial.is_some() && (is_faster || self.timing(other, form).relieves_a_straggler())
     }
 
@@ -355,4 +354,9 @@ impl<'t, 'e> Search<'t, 'e> {
         }
         Won { case: self.forms[best].case.clone(), proof }
     }
+}
+
+/// By single runs.
+fn is_faster(own: f64, theirs: f64) -> bool {
+    own < theirs * GAINS_BELOW && own < theirs - JITTER_SECONDS
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::{Form, GAINS_BELOW, JITTER_SECONDS, Search};
+use super::{Form, GAINS_BELOW, JITTER_SECONDS, Search, is_faster};
 use crate::engine::tune::{Outcome, Step, Tuner};
 use crate::engine::{Event, is_fatal};
 use crate::evidence::Case;
@@ -154,8 +154,8 @@ impl Search<'_, '_> {
         let (theirs, usage) =
             (self.forms[rival].seconds, self.forms[rival].trial.as_ref().map(|own| own.last_run.usage));
         let does_less = usage.is_some_and(|usage| trial.first_run.usage.is_half_of(usage));
-        let is_close = seconds >= theirs * GAINS_BELOW
-            && (does_less || seconds < (theirs * CLOSE_BELOW).min(theirs - JITTER_SECONDS));
+        let is_close =
+            !is_faster(seconds, theirs) && (does_less || seconds < (theirs * CLOSE_BELOW).min(theirs - JITTER_SECONDS));
         if is_close && !trial.is_long() && engine.hive.warm_run(&mut trial, &mut engine.observer).await? {
             seconds = seconds.min(trial.last_run.seconds.unwrap_or(seconds));
         }
