@@ -65,8 +65,13 @@ impl<'a> Names<'a> {
             let source = |(name, source): (&String, &Value)| {
                 let source = source.as_str().unwrap_or_default();
                 let by_side = source.split_once(':').and_then(|(side, source)| Some((side.parse().ok()?, source)));
-                let (side, source) = by_side.filter(|_| operator.is_join()).unwrap_or((0, source));
-                (name.clone(), side, Some(source.to_owned()))
+                let found = match by_side {
+                    _ if !operator.is_join() => Some((0, source)),
+                    // A join that Hive has copied into the branches of a union no longer says which side a column is of.
+                    None => self.joined_column(operator, name).filter(|own| own.1 == source).map(|own| (own.0, source)),
+                    known => known,
+                };
+                (name.clone(), found.map_or(0, |own| own.0), found.map(|own| own.1.to_owned()))
             };
             return sources.iter().map(source).collect();
         }

@@ -151,3 +151,12 @@ fn probes_run_under_settings_that_forbid_their_sql() {
         assert!(list(&checked["hot_keys"]).len() == 7 && list(&checked["gaps"]).is_empty(), "{}", checked["gaps"]);
     }
 }
+
+#[test]
+fn a_join_that_hive_copies_into_a_union_keeps_each_column_on_its_side() {
+    let query = "SELECT d.name, max(u.scattered) FROM (SELECT k, scattered FROM fact WHERE id < 500 UNION ALL \
+        SELECT optional, skewed FROM fact WHERE id > 900) u JOIN dim d ON d.k = u.k GROUP BY d.name";
+    let checked = hive().check(query, &[]);
+    let labels = list(&checked.json["plan"]["operators"]).iter().map(|operator| operator["label"].as_str().unwrap());
+    assert_eq!(labels.filter(|label| label.starts_with("pre-group")).collect_vec(), ["pre-group by name"; 2]);
+}
