@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::support::sandbox::Sandbox;
 use crate::support::{PROGRAM, command_of, finish, list, run};
@@ -33,8 +32,7 @@ pub struct Measured {
     pub kept: Vec<String>,
     /// Among the candidates that were run, the place of the first one that was kept, from 1.
     pub place_of_winner: Option<usize>,
-    /// How long the races took, with the original's first run as 1.
-    pub races_in_runs: f64,
+    pub race_seconds: f64,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -91,11 +89,10 @@ pub fn query(hive: &Sandbox, terms: &Terms, name: &str, sql: &str) -> Measured {
     }
     let tuned = tuned.json();
     let steps = list(&tuned["queries"]).iter().flat_map(|query| list(&query["steps"]));
-    let raced = steps.clone().filter(|step| step["outcome"] != "skipped" && step["outcome"] != "refused");
-    let place_of_winner = raced.clone().position(|step| step["outcome"] == "kept").map(|place| place + 1);
-    // One that was stopped has run for about as long as the form that led, which is at most the original.
-    let share = |step: &Value| step["proof"]["speedup"].as_f64().map_or(1.0, |speedup| 1.0 / speedup);
-    let failed = Measured { place_of_winner, races_in_runs: 1.0 + raced.map(share).sum::<f64>(), ..failed };
+    let mut raced = steps.clone().filter(|step| step["outcome"] != "skipped" && step["outcome"] != "refused");
+    let place_of_winner = raced.position(|step| step["outcome"] == "kept").map(|place| place + 1);
+    let race_seconds = list(&tuned["queries"]).iter().map(|query| query["race_seconds"].as_f64().unwrap()).sum();
+    let failed = Measured { place_of_winner, race_seconds, ..failed };
     let kept = steps.filter(|step| step["outcome"] == "kept").map(|step| step["rule"].as_str().unwrap().to_owned());
     let (kept, script) = (kept.unique().collect_vec(), tuned["script"].as_str().unwrap());
     let (pid, idle) = (hive.status("process"), format!("SELECT count(*) FROM {small_table} WHERE rand() < 2"));

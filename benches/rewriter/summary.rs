@@ -51,7 +51,9 @@ pub fn of(suite: &str, all: &[Measured]) -> String {
     };
     let slow = results.iter().filter(|own| own.before.seconds >= SLOW_SECONDS).map(|own| gain(own).ln()).collect_vec();
     let places = results.iter().filter_map(|own| own.place_of_winner).collect_vec();
-    let races = results.iter().map(|own| own.races_in_runs).sorted_by(f64::total_cmp).collect_vec();
+    // The original's first run counts as one.
+    let runs = |own: &&Measured| 1.0 + own.race_seconds / own.before.seconds;
+    let races = results.iter().map(runs).sorted_by(f64::total_cmp).collect_vec();
     let search = format!(
         "Of {SLOW_SECONDS} s or more: {}, geometric mean {:.2}×\nThe winner was among the first three raced in {} of {}, and the median search took {:.1} runs",
         slow.len(),

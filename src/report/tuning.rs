@@ -115,6 +115,7 @@ impl Tuned {
             "number": self.current.query + 1,
             "failure": self.original.failure.as_ref().map(|own| json!({"cause": own.cause, "vertex": own.vertex, "message": own.root_cause()})),
             "proof": total.as_ref().map(proof),
+            "race_seconds": self.race_seconds,
             "obstacle": self.obstacle,
             "time_spent": self.run.as_ref().map(time_spent),
             "bound": self.bound(),

@@ -220,6 +220,7 @@ impl Tuner<'_> {
             steps,
             proofs,
             run,
+            race_seconds: 0.0,
             obstacle,
             remaining,
             board,
@@ -287,7 +288,7 @@ impl Tuner<'_> {
         tuned.run = tuned.run.take().or(trial.run.clone());
         // A long query has no runs to spare for a second search.
         self.awaits_statistics &= !trial.is_long();
-        let (won, outcome) = Search::new(self, &mut tuned.steps, trial, slice).run().await;
+        let (won, outcome) = Search::new(self, tuned, trial, slice).run().await;
         if let Some(Won { case, proof }) = won {
             let kept = tuned.steps.iter().rev().find(|step| matches!(step.outcome, Outcome::Kept(_)));
             let fix = kept.map(|step| step.fix.clone());

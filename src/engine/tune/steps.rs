@@ -52,6 +52,8 @@ pub struct Tuned {
     pub proofs: Vec<Proof>,
     /// The original's own run, which shows where the time goes.
     pub run: Option<Run>,
+    /// How long the races ran on the server, with their repeats and comparisons.
+    pub race_seconds: f64,
     /// Why no change could be tried.
     pub obstacle: Option<String>,
     pub remaining: Vec<Finding>,

@@ -12,7 +12,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::consent::{CUT_SHORT, Change};
-use super::{Outcome, Step, Tuner};
+use super::{Outcome, Step, Tuned, Tuner};
 use crate::engine::Terms;
 use crate::evidence::Case;
 use crate::evidence::made_up::MadeUp;
@@ -49,6 +49,7 @@ struct Form {
 pub(super) struct Search<'t, 'e> {
     tuner: &'t mut Tuner<'e>,
     pub steps: &'t mut Vec<Step>,
+    race_seconds: &'t mut f64,
     forms: Vec<Form>,
     slice: Option<Slice>,
     scripts: HashSet<String>,
@@ -74,7 +75,7 @@ pub(super) struct Won {
 impl<'t, 'e> Search<'t, 'e> {
     pub fn new(
         tuner: &'t mut Tuner<'e>,
-        steps: &'t mut Vec<Step>,
+        Tuned { steps, race_seconds, .. }: &'t mut Tuned,
         trial: Trial,
         slice: Option<Slice>,
     ) -> Search<'t, 'e> {
@@ -87,6 +88,7 @@ impl<'t, 'e> Search<'t, 'e> {
         Search {
             tuner,
             steps,
+            race_seconds,
             forms,
             slice,
             scripts,

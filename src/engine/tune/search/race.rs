@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
+use tokio::time::Instant;
 
 use super::{Form, GAINS_BELOW, JITTER_SECONDS, Search, is_faster};
 use crate::engine::tune::{Outcome, Step, Tuner};
@@ -121,7 +122,9 @@ impl Search<'_, '_> {
             self.forms[form].seconds = seconds;
             return Ok(outcome);
         }
+        let started = Instant::now();
         let outcome = self.measure(parent, form, rival).await?;
+        *self.race_seconds += started.elapsed().as_secs_f64();
         let has_failed = outcome.proof().is_some_and(|proof| proof.doubt().is_some());
         let has_lost = !has_failed && !self.beats(form, parent) && !self.beats(form, 0);
         self.tuner.keep(&key, &has_lost.then_some((&outcome, self.forms[form].seconds)));
@@ -154,8 +157,7 @@ impl Search<'_, '_> {
         let (theirs, usage) =
             (self.forms[rival].seconds, self.forms[rival].trial.as_ref().map(|own| own.last_run.usage));
         let does_less = usage.is_some_and(|usage| trial.first_run.usage.is_half_of(usage));
-        let is_close =
-            !is_faster(seconds, theirs) && (does_less || seconds < (theirs * CLOSE_BELOW).min(theirs - JITTER_SECONDS));
+        let is_close = !is_faster(seconds, theirs) && (does_less || seconds < theirs * CLOSE_BELOW);
         if is_close && !trial.is_long() && engine.hive.warm_run(&mut trial, &mut engine.observer).await? {
             seconds = seconds.min(trial.last_run.seconds.unwrap_or(seconds));
         }
