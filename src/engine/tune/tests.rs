@@ -246,9 +246,14 @@ async fn a_second_move_is_added_to_the_leader_and_an_earlier_one_stays_only_if_i
 
 #[tokio::test(start_paused = true)]
 async fn a_close_race_is_run_again() {
-    let mut times = std::iter::once(9.3).chain(std::iter::repeat(7.0));
-    let server = Scripted::new(move |script| Takes(if script == QUERY { 10.0 } else { times.next().unwrap() }));
-    assert_eq!(tune(QUERY, server, Terms::default()).await.outcomes(), ["kept"]);
+    for (original, first, later) in [(10.0, 9.3, 7.0), (1.5, 1.375, 0.75)] {
+        let mut times = std::iter::once(first).chain(std::iter::repeat(later));
+        let server = Scripted::new(move |script| Takes(if script == QUERY { original } else { times.next().unwrap() }));
+        let seen = tune(QUERY, server, Terms::default()).await;
+        assert_eq!(seen.outcomes(), ["kept"]);
+        // Both its runs count, and the original's second.
+        assert!((seen.tuning.queries[0].race_seconds - (first + later + original)).abs() < 0.01);
+    }
 }
 
 #[tokio::test(start_paused = true)]
