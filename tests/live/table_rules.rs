@@ -197,9 +197,12 @@ fn one_tables_days_bound_another_that_is_joined_by_key_for_as_long_as_none_stray
 #[test]
 fn a_bound_from_a_partner_is_broken_by_a_partition_that_spells_no_day() {
     let hive = hive();
-    for (table, kind, odd) in
-        [("texts_a", "string", "'pending'"), ("texts_b", "string", "NULL"), ("dates", "date", "NULL")]
-    {
+    for (table, kind, odd) in [
+        ("texts_a", "string", "'pending'"),
+        ("texts_b", "string", "NULL"),
+        ("texts_c", "string", "'2025/06/07'"),
+        ("dates", "date", "NULL"),
+    ] {
         hive.sql(&format!(
             "CREATE TABLE replies_{table} (id int, asked int) PARTITIONED BY (dt {kind}) STORED AS ORC;
              INSERT INTO replies_{table} SELECT i, i, date_add('2025-06-01', i % 8) FROM n WHERE i < 200"
@@ -213,6 +216,23 @@ fn a_bound_from_a_partner_is_broken_by_a_partition_that_spells_no_day() {
         assert_ne!(hive.rows(&query), hive.rows(&bounded));
         hive.check(&bounded, PROBE).finding("assumption-broken");
     }
+}
+
+#[test]
+fn a_bound_from_a_partner_is_broken_by_a_default_partition_of_that_partner() {
+    let hive = hive();
+    for table in ["questions_asked", "questions_answered"] {
+        hive.sql(&format!(
+            "CREATE TABLE {table} (id int) PARTITIONED BY (dt string) STORED AS ORC;
+             INSERT INTO {table} SELECT i, date_add('2025-06-01', i % 8) FROM n WHERE i < 200"
+        ));
+    }
+    let query =
+        "SELECT count(*) FROM questions_asked q JOIN questions_answered r ON r.id = q.id WHERE q.dt >= '2025-06-06'";
+    let bounded = hive.check(query, PROBE).fixed("partition-pruning-runtime");
+    hive.assert_quiet("assumption-broken", &bounded, PROBE);
+    hive.sql("INSERT INTO questions_asked VALUES (-1, NULL); INSERT INTO questions_answered VALUES (-1, '2025-06-01')");
+    hive.check(&bounded, PROBE).finding("assumption-broken");
 }
 
 #[test]

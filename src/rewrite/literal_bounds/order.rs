@@ -69,14 +69,15 @@ pub fn strays(pair: &Pair, [own, other]: &[Days; 2], ends: Ends) -> Probe {
     Probe::count(pair.table.name, vec![filter])
 }
 
-/// A bound would also lose a partition that spells no day. The table's list of partitions has shown that there is none.
+/// A bound would also lose a partition that spells no day, and Hive may read such a partition of the partner's. The list of partitions has shown that there is none.
 ///
 /// The test of the order can't tell: Hive leaves a row out of an EXISTS if a column that it compares is NULL.
 pub fn has_only_days(subject: &Subject, table: &str, column: &Column) -> Condition {
     let name = quote::name(&column.name);
     let filter = match subject.calendars.get(table).filter(|_| column.data_type.is_text()) {
         Some(calendar) => {
-            format!("{} IS NULL OR length({name}) <> {}", calendar.day_range_sql().0, calendar.pattern.len())
+            let shape = calendar.pattern.replace(char::is_alphabetic, "_");
+            format!("{} IS NULL OR {name} NOT LIKE '{shape}'", calendar.day_range_sql().0)
         }
         None => format!("{name} IS NULL"),
     };

@@ -121,7 +121,9 @@ fn at<'a>(
         test: strays(pair, &days, rests_on),
         held_on: Some(found.coverage.clone()),
     };
-    let dated = (!own.has_default_partition).then(|| has_only_days(&place, name, own.column));
+    let has_text = !pair.is_one_row() && other.column.data_type.is_text() && pair.partner.name != *name;
+    let dated = [(!own.has_default_partition, *name, own), (has_text, pair.partner.name, other)];
+    let dated = dated.into_iter().filter(|own| own.0).map(|(_, table, days)| has_only_days(&place, table, days.column));
     let facts = [follows].into_iter().chain(dated).map(|own| Assumption::Fact(own.into()));
     let change = Change::new(edited, source, title)
         .because(
