@@ -140,12 +140,9 @@ fn reader(plan: &Plan, sink: &Operator, candidates: &[usize], links: &HashMap<us
 }
 
 /// Whether a sink is in a vertex, or in a member of the union of that name.
-fn belongs_to(plan: &Plan, sink: &Operator, vertex: &str) -> bool {
-    let in_union = || {
-        let own = plan.vertices.iter().find(|own| Some(&own.name) == sink.vertex.as_ref());
-        own.is_some_and(|own| own.edges.iter().any(|edge| edge.kind == "CONTAINS" && edge.from == vertex))
-    };
-    sink.vertex.as_deref() == Some(vertex) || (vertex.starts_with("Union") && in_union())
+pub(super) fn belongs_to(plan: &Plan, sink: &Operator, vertex: &str) -> bool {
+    sink.vertex.as_deref() == Some(vertex)
+        || (vertex.starts_with("Union") && plan.union_of(sink).is_some_and(|union| union == vertex))
 }
 
 /// Sorts operators after their inputs, dropping any link that would close a cycle.
@@ -175,9 +172,9 @@ pub(super) fn in_flow_order(mut plan: Plan) -> Plan {
 /// values usually tell; where they don't, Hive numbered the left side's scans first.
 fn inputs_by_key(plan: &Plan, join: &Operator, first_scans: &[Option<u32>]) -> Vec<usize> {
     const MOST_PERMUTED: usize = 5;
-    let by_age: Vec<usize> = join.inputs.iter().copied().sorted_by_key(|&input| first_scans[input]).collect();
-    let fits = |(side, &input): (usize, &usize)| {
-        let (side, input) = (side.to_string(), &plan.operators[input]);
+    let by_age = plan.sides(join).into_iter().sorted_by_key(|side| first_scans[side[0]]).collect_vec();
+    let fits = |(side, inputs): (usize, &Vec<usize>)| {
+        let (side, input) = (side.to_string(), &plan.operators[inputs[0]]);
         if join.attributes.contains_key("input vertices") {
             return join
                 .entry("input vertices", &side)
@@ -189,6 +186,6 @@ fn inputs_by_key(plan: &Plan, join: &Operator, first_scans: &[Option<u32>]) -> V
             || (join.entry("keys", &side).unwrap_or_default() == input.text("key expressions").unwrap_or_default()
                 && needed.all(|column| input.entry("columnExprMap", column).is_some()))
     };
-    let mut orders = by_age.iter().copied().permutations(by_age.len()).take((1..=MOST_PERMUTED).product());
-    orders.find(|order| order.iter().enumerate().all(fits)).unwrap_or(by_age)
+    let mut orders = by_age.iter().cloned().permutations(by_age.len()).take((1..=MOST_PERMUTED).product());
+    orders.find(|order| order.iter().enumerate().all(fits)).unwrap_or(by_age).concat()
 }

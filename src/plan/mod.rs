@@ -12,6 +12,7 @@ pub mod merge;
 mod mispruned;
 pub mod names;
 pub mod outline;
+mod sides;
 pub mod user_level;
 
 use std::collections::BTreeMap;

@@ -68,7 +68,10 @@ impl<'a> Names<'a> {
                 let found = match by_side {
                     _ if !operator.is_join() => Some((0, source)),
                     // A join that Hive has copied into the branches of a union no longer says which side a column is of.
-                    None => self.joined_column(operator, name).filter(|own| own.1 == source).map(|own| (own.0, source)),
+                    None => self
+                        .joined_column(operator, name)
+                        .filter(|own| own.1 == source || source.contains('.'))
+                        .map(|own| (own.0, source)),
                     known => known,
                 };
                 (name.clone(), found.map_or(0, |own| own.0), found.map(|own| own.1.to_owned()))
@@ -125,8 +128,8 @@ impl<'a> Names<'a> {
     /// A join numbers its inputs' columns one after the other.
     fn joined_column(&self, join: &Operator, name: &str) -> Option<(usize, String)> {
         let mut number: usize = name.strip_prefix("_col")?.parse().ok()?;
-        for (side, &input) in join.inputs.iter().enumerate() {
-            match number.checked_sub(self.widths[input]?) {
+        for (side, inputs) in self.plan.sides(join).iter().enumerate() {
+            match number.checked_sub(self.widths[inputs[0]]?) {
                 Some(rest) => number = rest,
                 None => return Some((side, format!("_col{number}"))),
             }
@@ -138,10 +141,9 @@ impl<'a> Names<'a> {
     fn width_of(&self, operator: &Operator) -> Option<usize> {
         let names = operator.list("outputColumnNames");
         match operator.inputs.as_slice() {
-            inputs if operator.is_join() => inputs
-                .iter()
+            inputs if operator.is_join() => (self.plan.sides(operator).iter())
                 .take(if operator.is_filtering_join() { 1 } else { inputs.len() })
-                .try_fold(0usize, |sum, &input| sum.checked_add(self.widths[input]?)),
+                .try_fold(0usize, |sum, side| sum.checked_add(self.widths[side[0]]?)),
             [input] if names.is_empty() => self.widths[*input],
             _ => (!names.is_empty() && names.iter().enumerate().all(|(index, name)| *name == format!("_col{index}")))
                 .then_some(names.len()),
@@ -189,9 +191,9 @@ impl<'a> Names<'a> {
         outputs
     }
 
-    /// An expression over one of an operator's inputs.
+    /// An expression over one of an operator's sides. A union goes by its first branch.
     pub fn input(&self, operator: &Operator, side: usize, expression: &str) -> Lineage {
-        let Some(&input) = operator.inputs.get(side) else {
+        let Some(input) = self.plan.sides(operator).get(side).map(|inputs| inputs[0]) else {
             return Lineage { text: expression.to_owned(), scan: None };
         };
         // A map join names its broadcast side's columns as they were before the sink.

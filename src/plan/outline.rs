@@ -36,25 +36,6 @@ impl Line {
     }
 }
 
-/// Some operators, with those that end the branches of one union put together.
-fn by_union(plan: &Plan, operators: impl Iterator<Item = usize>) -> Vec<Vec<usize>> {
-    let union_of = |index: usize| {
-        let operator = &plan.operators[index];
-        let is_an_end = matches!(operator.kind(), Kind::ReduceSink | Kind::FileSink);
-        let vertex =
-            plan.vertices.iter().filter(|_| is_an_end).find(|vertex| Some(&vertex.name) == operator.vertex.as_ref())?;
-        Some(&vertex.edges.iter().find(|edge| edge.kind == "CONTAINS")?.from)
-    };
-    let mut groups: Vec<(Option<&String>, Vec<usize>)> = Vec::new();
-    for (union, index) in operators.map(|index| (union_of(index), index)) {
-        match groups.iter_mut().find(|(known, _)| union.is_some() && *known == union) {
-            Some((_, group)) => group.push(index),
-            None => groups.push((union, vec![index])),
-        }
-    }
-    groups.into_iter().map(|(_, group)| group).collect()
-}
-
 /// With `brief`, operators that only pass rows on are left out.
 pub fn lines(plan: &Plan, brief: bool, folded: &BTreeSet<usize>) -> Vec<Line> {
     let mut read = vec![false; plan.operators.len()];
@@ -74,7 +55,7 @@ pub fn lines(plan: &Plan, brief: bool, folded: &BTreeSet<usize>) -> Vec<Line> {
     let roots = plan.indexed().filter(|(index, operator)| !read[*index] && !is_bare_fetch(operator));
     // The result comes first; side branches that prune partitions or build bloom filters follow.
     let roots = roots.sorted_by_key(|(_, operator)| operator.kind() != Kind::FileSink);
-    let roots = by_union(plan, roots.map(|(index, _)| index)).into_iter();
+    let roots = plan.by_union(roots.map(|(index, _)| index)).into_iter();
     let mut pending: Vec<_> = roots.rev().map(|group| (group, String::new(), String::new(), None)).collect();
     let mut shown = vec![false; plan.operators.len()];
     let mut lines = Vec::new();
@@ -85,7 +66,7 @@ pub fn lines(plan: &Plan, brief: bool, folded: &BTreeSet<usize>) -> Vec<Line> {
         let inputs = match is_union {
             true => group.iter().map(|&branch| vec![branch]).collect(),
             false if repeated || folded.contains(&index) => Vec::new(),
-            false => by_union(plan, operator.inputs.iter().copied()),
+            false => plan.by_union(operator.inputs.iter().copied()),
         };
         let vertex = own_vertex.filter(|vertex| Some(*vertex) != vertex_above).cloned();
         lines.push(Line {
@@ -146,7 +127,7 @@ fn label(plan: &Plan, names: &Names, operator: &Operator) -> String {
             operator.text("joinType").unwrap_or("inner")
         ),
         _ if operator.is_join() => {
-            let sides = (0..operator.inputs.len().max(1)).map(|side| joined(names.keys(operator, side)));
+            let sides = (0..plan.sides(operator).len().max(1)).map(|side| joined(names.keys(operator, side)));
             let keys = sides.filter(|keys| !keys.is_empty()).dedup().join(" = ");
             let condition = operator.join_conditions().first().copied().unwrap_or_default().to_lowercase();
             let kind = ["semi", "anti", "left", "right", "outer"].into_iter().find(|kind| condition.contains(kind));
@@ -178,10 +159,9 @@ pub fn join_strategy(plan: &Plan, join: &Operator) -> &'static str {
 
 pub fn is_broadcast(plan: &Plan, sink: &Operator) -> bool {
     let target = sink.text("outputname").and_then(|name| plan.vertices.iter().find(|vertex| vertex.name == name));
-    target
-        .into_iter()
-        .flat_map(|target| &target.edges)
-        .any(|edge| Some(&edge.from) == sink.vertex.as_ref() && edge.kind == "BROADCAST_EDGE")
+    let mut broadcasts =
+        target.into_iter().flat_map(|target| &target.edges).filter(|edge| edge.kind == "BROADCAST_EDGE");
+    broadcasts.any(|edge| super::link::belongs_to(plan, sink, &edge.from))
 }
 
 fn without_outer_brackets(text: &str) -> &str {

@@ -65,7 +65,10 @@ pub fn parse(text: &str) -> Result<Plan> {
         || plan.operators.last().is_some_and(starves)
         || plan.vertices.iter().filter(|vertex| vertex.name != "File Merge").any(unseen);
     for (join, order) in sides {
-        let position = |input: &usize| order.iter().position(|id| Some(id) == plan.operators[*input].id.as_ref());
+        let position = |input: &usize| {
+            let input = &plan.operators[*input];
+            order.iter().position(|id| [input.id.as_ref(), plan.union_of(input)].contains(&Some(id)))
+        };
         plan.operators[join].inputs = plan.operators[join].inputs.iter().copied().sorted_by_key(position).collect();
     }
     Ok(link::in_flow_order(plan))

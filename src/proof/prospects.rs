@@ -59,10 +59,10 @@ fn pairs_without_key(plan: &Plan) -> u64 {
             && join.kind() != Kind::LogicalJoin
             && (0..join.inputs.len()).all(|side| names.keys(join, side).is_empty())
     };
-    let rows = |&input: &usize| plan.sized(input).and_then(Operator::rows).unwrap_or(1);
+    let rows = |side: Vec<usize>| plan.sized_side(&side).and_then(|own| own.rows()).unwrap_or(1);
     plan.operators
         .iter()
         .filter(is_keyless)
-        .map(|join| join.inputs.iter().map(rows).fold(1, u64::saturating_mul))
+        .map(|join| plan.sides(join).into_iter().map(rows).fold(1, u64::saturating_mul))
         .fold(0, u64::saturating_add)
 }

@@ -17,7 +17,7 @@ fn check(context: &Context) -> Findings {
         .operators
         .iter()
         .filter(|operator| operator.is_join())
-        .map(|join| join.inputs.len().max(2) - 1)
+        .map(|join| context.case.plan.sides(join).len().max(2) - 1)
         .sum::<usize>();
     let (reason, fix) = match context.case.plan.cbo_skipped() {
         _ if context.case.settings.is_off(COST_BASED_OPTIMIZER) => {

@@ -33,12 +33,8 @@ fn check(context: &Context) -> Findings {
         if !join.is_join() || join.kind() == Kind::LogicalJoin || join.inputs.len() < 2 || !keyless {
             return None;
         }
-        let mut many = join
-            .inputs
-            .iter()
-            .filter(|&&input| !single_row[input])
-            .map(|&input| plan.sized(input))
-            .collect::<Option<Vec<_>>>()?;
+        let sides = plan.sides(join).into_iter().filter(|side| !matches!(side[..], [only] if single_row[only]));
+        let mut many = sides.map(|side| plan.sized_side(&side)).collect::<Option<Vec<_>>>()?;
         // Before Hive 4 a scalar subquery, its count and the outer rows meet in one join.
         many.sort_by_key(|side| std::cmp::Reverse(side.rows()));
         many.truncate(many.len().saturating_sub(join.inputs.iter().filter(|&&input| counts_rows(plan, input)).count()));

@@ -38,14 +38,16 @@ fn shuffle_by(context: &Context, keys: &HotKeys) -> Option<(usize, usize)> {
     let sides = plan
         .indexed()
         .filter(|(_, join)| plan.is_shuffle_join(join))
-        .flat_map(|(index, join)| (0..join.inputs.len()).map(move |side| (index, side)));
+        .flat_map(|(index, join)| (0..plan.sides(join).len()).map(move |side| (index, side)));
     sides.into_iter().find(|&(index, side)| {
         let planned = context.names.keys(&plan.operators[index], side);
         let mentions = |column: &String| planned.iter().any(|key| key.mentions(column));
         let same_width = keys.values.first().is_some_and(|value| value.parts.len() == planned.len());
         same_width
             && columns.iter().filter(|column| table.column(column).is_some()).all(mentions)
-            && plan.tables_behind(plan.operators[index].inputs[side]).contains(&keys.table)
+            && plan.sides(&plan.operators[index])[side]
+                .iter()
+                .any(|&input| plan.tables_behind(input).contains(&keys.table))
     })
 }
 
@@ -81,13 +83,8 @@ fn finding(context: &Context, keys: &HotKeys, key: Option<&Key>) -> Option<Findi
         detail += " Map joins, under which it would do no harm, are switched off by hive.auto.convert.join.";
     }
     let setting = (settings.engine() == Some(Engine::MapReduce) && !keeps_null).then(|| context.switch_on(SKEW_JOINS));
-    let finding = context.about(
-        &keys.table,
-        severity,
-        (context.plan.operators[context.plan.operators[join].inputs[side]].bytes()?.min(weight) as f64 * top.share)
-            as u64,
-        message,
-    );
+    let shuffled = context.plan.sized_side(&context.plan.sides(&context.plan.operators[join])[side])?.bytes()?;
+    let finding = context.about(&keys.table, severity, (shuffled.min(weight) as f64 * top.share) as u64, message);
     Some(
         finding.detail(detail).at(key.and_then(|key| context.site(key.block, key.span))).on(join).fix(fix).fix(setting),
     )

@@ -1,3 +1,5 @@
+use itertools::Itertools;
+
 use super::shuffle_join_small_side::threshold;
 use super::{Context, Finding, Findings, Rule, Severity};
 use crate::catalog::Storage;
@@ -21,20 +23,22 @@ const ROW_OVERHEAD: u64 = 100;
 
 fn check(context: &Context) -> Findings {
     let plan = context.plan;
-    let sides =
-        plan.of_kind(Kind::MapJoin).flat_map(|(index, join)| join.inputs.iter().map(move |&input| (index, input)));
+    let sides = plan
+        .of_kind(Kind::MapJoin)
+        .flat_map(|(index, join)| plan.sides(join).into_iter().map(move |side| (index, side)));
     let is_built = |input: usize| {
         outline::is_broadcast(plan, &plan.operators[input]) || plan.operators[input].kind() == Kind::HashTableSink
     };
     sides
-        .filter(|&(_, input)| is_built(input))
-        .filter_map(|(join, input)| Some(finding(context, input)?.on(join)))
+        .filter(|(_, side)| is_built(side[0]))
+        .filter_map(|(join, side)| Some(finding(context, &side)?.on(join)))
         .collect()
 }
 
-fn finding(context: &Context, input: usize) -> Option<Finding> {
-    let side = context.plan.sized(input)?;
-    let (estimate, tables) = (side.estimated_bytes?, context.plan.tables_behind(input));
+fn finding(context: &Context, inputs: &[usize]) -> Option<Finding> {
+    let side = context.plan.sized_side(inputs)?;
+    let tables = inputs.iter().flat_map(|&input| context.plan.tables_behind(input)).unique().collect_vec();
+    let estimate = side.estimated_bytes?;
     let reads = || tables.iter().filter_map(|table| context.case.read_of(table)).filter(|read| read.table.is_native());
     let growth = |storage: &Storage| {
         storage.disagreement().map(|(believed, found)| {

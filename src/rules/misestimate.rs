@@ -31,11 +31,12 @@ fn finding(context: &Context, index: usize, label: &str) -> Option<Finding> {
     }
     let reached = plan.downstream(&[index]);
     let misled = reached.iter().map(|&join| &plan.operators[join]).filter(|join| join.is_join()).any(|join| {
-        let sides =
-            join.inputs.iter().enumerate().filter(|(side, input)| reached.contains(input) && !join.preserves(*side));
-        sides.map(|(_, &input)| &plan.operators[input]).any(|input| {
-            let fits = input.bytes().is_some_and(|bytes| bytes <= threshold(context));
-            if error.over { plan.is_shuffle_join(join) && fits } else { outline::is_broadcast(plan, input) && !fits }
+        let sides = plan.sides(join).into_iter().enumerate().filter(|(side, _)| !join.preserves(*side));
+        sides.filter(|(_, inputs)| inputs.iter().any(|input| reached.contains(input))).any(|(_, inputs)| {
+            let fits =
+                plan.sized_side(&inputs).and_then(|own| own.bytes()).is_some_and(|own| own <= threshold(context));
+            let is_broadcast = || outline::is_broadcast(plan, &plan.operators[inputs[0]]);
+            if error.over { plan.is_shuffle_join(join) && fits } else { is_broadcast() && !fits }
         })
     });
     let through_function =

@@ -42,8 +42,8 @@ fn advised(severity: Severity, cost: u64, message: String, detail: impl Into<Str
 }
 
 fn fanout(context: &Context, _: usize, join: &Operator) -> Option<Finding> {
-    let sides =
-        join.inputs.iter().map(|&input| context.plan.sized(input)?.estimated_rows).collect::<Option<Vec<_>>>()?;
+    let sides = context.plan.sides(join).into_iter().map(|side| context.plan.sized_side(&side)?.estimated_rows);
+    let sides = sides.collect::<Option<Vec<_>>>()?;
     let (rows, most) =
         (join.estimated_rows.filter(|_| join.is_join() && join.actual_rows.is_none())?, *sides.iter().max()?);
     let keys = (0..sides.len())

@@ -136,8 +136,9 @@ fn memory_for_joins(settings: &Settings) -> u64 {
 fn map_join_limit(settings: &Settings, plan: &Plan) -> Option<u64> {
     let small_side = |join: &Operator| {
         let is_semi = join.join_kinds().any(|kind| kind == Join::Semi);
-        let sides = (0..join.inputs.len()).filter(|&side| !(join.preserves(side) || (is_semi && side == 0)));
-        let side = sides.filter_map(|side| plan.sized(join.inputs[side])).min_by_key(|side| side.bytes())?;
+        let sides = plan.sides(join).into_iter().enumerate();
+        let sides = sides.filter(|&(side, _)| !(join.preserves(side) || (is_semi && side == 0)));
+        let side = sides.filter_map(|(_, inputs)| plan.sized_side(&inputs)).min_by_key(|side| side.bytes())?;
         let fits = side.actual_rows.is_some() && side.bytes()?.saturating_mul(MARGIN) <= memory_for_joins(settings);
         // Hive adds what it expects an entry of the hash table to cost.
         Some(side.estimated_bytes?.saturating_add(side.estimated_rows?.saturating_mul(64))).filter(|_| fits)

@@ -153,10 +153,27 @@ fn probes_run_under_settings_that_forbid_their_sql() {
 }
 
 #[test]
-fn a_join_that_hive_copies_into_a_union_keeps_each_column_on_its_side() {
-    let query = "SELECT d.name, max(u.scattered) FROM (SELECT k, scattered FROM fact WHERE id < 500 UNION ALL \
-        SELECT optional, skewed FROM fact WHERE id > 900) u JOIN dim d ON d.k = u.k GROUP BY d.name";
-    let checked = hive().check(query, &[]);
-    let labels = list(&checked.json["plan"]["operators"]).iter().map(|operator| operator["label"].as_str().unwrap());
-    assert_eq!(labels.filter(|label| label.starts_with("pre-group")).collect_vec(), ["pre-group by name"; 2]);
+fn a_union_is_one_side_of_a_join_and_each_column_keeps_its_side() {
+    let hive = hive();
+    let plain = "SELECT name AS a, kind AS b FROM dim UNION ALL SELECT name, k FROM dim WHERE k > 5";
+    let grouped =
+        "SELECT name AS a, max(kind) AS b FROM dim GROUP BY name UNION ALL SELECT name, min(k) FROM dim GROUP BY name";
+    let large =
+        "SELECT k AS a, scattered AS b FROM fact WHERE id > 5 UNION ALL SELECT k, skewed FROM fact WHERE id > 9";
+    for (settings, rows, key, join, groups) in [
+        ("", format!("({plain}) u JOIN fact f ON f.k = u.b"), "skewed", "map join", ["name", "skewed"]),
+        ("", format!("({grouped}) u JOIN fact f ON f.k = u.b"), "skewed", "map join", ["name", "skewed"]),
+        (SHUFFLED, format!("({grouped}) u JOIN fact f ON f.k = u.b"), "skewed", "shuffle join", ["name", "skewed"]),
+        // Hive copies this join into both branches.
+        ("", format!("({large}) u JOIN dim f ON f.k = u.b"), "name", "map join", ["k", "name"]),
+    ] {
+        let checked =
+            hive.check(&format!("{settings} SELECT a, f.{key}, count(*) FROM {rows} GROUP BY a, f.{key}"), &[]);
+        let labels =
+            list(&checked.json["plan"]["operators"]).iter().map(|own| own["label"].as_str().unwrap()).collect_vec();
+        let after = |start: &str| labels.iter().rev().find_map(|label| label.strip_prefix(start)).expect(&rows);
+        assert_eq!(after("pre-group by ").split(", ").sorted().collect_vec(), groups, "{labels:?}");
+        assert!(after(join).contains('k') && !after(join).contains("name"), "{labels:?}");
+        assert_eq!(labels.contains(&"broadcast"), settings.is_empty(), "{labels:?}");
+    }
 }
