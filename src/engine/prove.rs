@@ -150,7 +150,8 @@ impl Engine {
         terms: Terms<'_>,
     ) -> Result<Proof> {
         let proof = self.compare_runs(old, new).await?;
-        old.seconds.clear();
+        // The race's repeats were not in turns, and they picked the winner.
+        (old.seconds, new.seconds) = Default::default();
         let outcome = self.time_in_turns(proof, old, new, Pace::new(terms), &Fingerprints::new()).await;
         // In a race the original ran first, so without repeats the cold caches were its own.
         let schedule =

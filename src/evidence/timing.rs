@@ -21,7 +21,7 @@ const NOISE_SECONDS: f64 = 0.5;
 /// Where the server looks ten times a second, and the runs took turns for all their rounds.
 const FINE_NOISE_SECONDS: f64 = 0.25;
 /// More than one of those looks, since equal jobs may end on either side of one in every round.
-const FINE_STEP_SECONDS: f64 = 0.15;
+pub const FINE_STEP_SECONDS: f64 = 0.15;
 const NOISE_SHARE: f64 = 0.1;
 /// What a first run may lose to starting containers and filling caches.
 const COLD_START_SECONDS: f64 = 60.0;

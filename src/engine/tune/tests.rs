@@ -246,11 +246,12 @@ async fn a_second_move_is_added_to_the_leader_and_an_earlier_one_stays_only_if_i
 
 #[tokio::test(start_paused = true)]
 async fn a_close_race_is_run_again() {
-    for (original, first, later) in [(10.0, 9.3, 7.0), (1.5, 1.375, 0.75)] {
+    for (original, first, later) in [(10.0, 9.3, 7.0), (1.5, 1.625, 0.75)] {
         let mut times = std::iter::once(first).chain(std::iter::repeat(later));
         let server = Scripted::new(move |script| Takes(if script == QUERY { original } else { times.next().unwrap() }));
         let seen = tune(QUERY, server, Terms::default()).await;
         assert_eq!(seen.outcomes(), ["kept"]);
+        assert_eq!(seen.tuning.queries[0].proofs[0].timing.seconds_after, [later; 3]);
         // Both its runs count, and the original's second.
         assert!((seen.tuning.queries[0].race_seconds - (first + later + original)).abs() < 0.01);
     }

@@ -17,7 +17,7 @@ use crate::engine::Terms;
 use crate::evidence::Case;
 use crate::evidence::made_up::MadeUp;
 use crate::evidence::proof::Proof;
-use crate::evidence::timing::{Schedule, Timing};
+use crate::evidence::timing::{FINE_STEP_SECONDS, Schedule, Timing};
 use crate::hive::Trial;
 use crate::proof::LAST_TIE;
 use crate::proof::slice::Slice;
@@ -26,8 +26,7 @@ use crate::syntax::token::spelled;
 
 /// A form gains if it takes less than this share of the time.
 const GAINS_BELOW: f64 = 0.88;
-/// What one run may differ by for no reason, and what made-up tables may take.
-const JITTER_SECONDS: f64 = 0.2;
+/// What made-up tables may take.
 const REFUTING_SECONDS: f64 = 30.0;
 const MOST_FINALISTS: usize = 3;
 const NO_ROWS: &str = "no row matches today, and no made-up table gave a row either";
@@ -358,7 +357,7 @@ impl<'t, 'e> Search<'t, 'e> {
     }
 }
 
-/// By single runs.
+/// By the best run of each. No proof can show a smaller gap.
 fn is_faster(own: f64, theirs: f64) -> bool {
-    own < theirs * GAINS_BELOW && own < theirs - JITTER_SECONDS
+    own < theirs * GAINS_BELOW && own < theirs - FINE_STEP_SECONDS
 }

@@ -1,4 +1,4 @@
-//! Races one move. That is one run, which is stopped once it has lost, and a second if the first was close.
+//! Races one move. That is one run, which is stopped once it has lost, and more if it was close.
 
 use std::time::Duration;
 
@@ -6,12 +6,12 @@ use anyhow::Result;
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::{Form, GAINS_BELOW, JITTER_SECONDS, Search, is_faster};
+use super::{Form, GAINS_BELOW, Search, is_faster};
 use crate::engine::tune::{Outcome, Step, Tuner};
 use crate::engine::{Event, is_fatal};
 use crate::evidence::Case;
 use crate::evidence::proof::Proof;
-use crate::hive::TooSlow;
+use crate::hive::{TooSlow, Trial};
 use crate::proof::slice::Slice;
 use crate::proof::{LAST_TIE, prospects};
 use crate::rewrite::Evaluators;
@@ -21,10 +21,14 @@ use crate::text;
 
 /// A form has lost once it has taken this share of the time.
 const LOSES_ABOVE: f64 = 1.15;
+/// What a first run may lose to code that the server has not run yet.
+const COLD_CODE_SECONDS: f64 = 0.4;
 /// What a new session may take to start.
 const NEW_SESSION_SECONDS: f64 = 30.0;
 /// A first run under this share of the time may gain on a second.
 const CLOSE_BELOW: f64 = 0.97;
+const SHORT_SECONDS: f64 = 1.5;
+const MOST_SHORT_RUNS: usize = 3;
 
 impl Search<'_, '_> {
     /// The step that made a form.
@@ -141,7 +145,7 @@ impl Search<'_, '_> {
         }
         let is_apart = before.session_state() != after.session_state();
         let limit = self.forms[rival].seconds * LOSES_ABOVE
-            + 2.0 * JITTER_SECONDS
+            + COLD_CODE_SECONDS
             + if is_apart { NEW_SESSION_SECONDS } else { 0.0 };
         let (engine, most) = (&mut *self.tuner.engine, Some(Duration::from_secs_f64(limit)));
         let run = engine.hive.first_run(after, self.slice.as_ref(), most, &mut engine.observer).await;
@@ -153,14 +157,8 @@ impl Search<'_, '_> {
             Err(error) if !is_fatal(&error) => return Ok(Outcome::Dropped(Proof::unchecked(format!("{error:#}")))),
             trial => trial?,
         };
-        let mut seconds = trial.first_run.seconds.unwrap_or(limit);
-        let (theirs, usage) =
-            (self.forms[rival].seconds, self.forms[rival].trial.as_ref().map(|own| own.last_run.usage));
-        let does_less = usage.is_some_and(|usage| trial.first_run.usage.is_half_of(usage));
-        let is_close = !is_faster(seconds, theirs) && (does_less || seconds < theirs * CLOSE_BELOW);
-        if is_close && !trial.is_long() && engine.hive.warm_run(&mut trial, &mut engine.observer).await? {
-            seconds = seconds.min(trial.last_run.seconds.unwrap_or(seconds));
-        }
+        let seconds = self.repeat_if_close(&mut trial, rival, limit).await?;
+        let engine = &mut *self.tuner.engine;
         let original = &mut self.forms[0];
         let Some(baseline) = original.trial.as_mut() else { return Ok(Outcome::Stopped(limit)) };
         // The original ran first, on cold caches, so it gets a second run before it is taken to have lost.
@@ -181,6 +179,29 @@ impl Search<'_, '_> {
             slice: self.slice.as_ref().map(Slice::describe),
             ..proof
         }))
+    }
+
+    /// Gives a form's best time. A short one loses much of its first run to cold code, and costs
+    /// little to repeat. So it gets a second run though it only tied, and its rival gets as many as it does.
+    async fn repeat_if_close(&mut self, trial: &mut Trial, rival: usize, limit: f64) -> Result<f64> {
+        let (engine, rival) = (&mut *self.tuner.engine, &mut self.forms[rival]);
+        let (mut seconds, is_short) = (trial.first_run.seconds.unwrap_or(limit), rival.seconds <= SHORT_SECONDS);
+        let does_less = rival.trial.as_ref().is_some_and(|own| trial.first_run.usage.is_half_of(own.last_run.usage));
+        for run in 2..=if is_short { MOST_SHORT_RUNS } else { 2 } {
+            let has_tied = is_short && run == 2 && seconds < rival.seconds * LOSES_ABOVE;
+            let is_close = does_less || has_tied || seconds < rival.seconds * CLOSE_BELOW;
+            if is_faster(seconds, rival.seconds) || !is_close || trial.is_long() {
+                break;
+            }
+            if engine.hive.warm_run(trial, &mut engine.observer).await? {
+                seconds = seconds.min(trial.last_run.seconds.unwrap_or(seconds));
+            }
+            if let Some(theirs) = rival.trial.as_mut().filter(|own| is_short && own.runs < run) {
+                engine.hive.warm_run(theirs, &mut engine.observer).await?;
+                rival.seconds = rival.seconds.min(theirs.last_run.seconds.unwrap_or(rival.seconds));
+            }
+        }
+        Ok(seconds)
     }
 }
 
