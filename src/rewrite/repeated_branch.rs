@@ -15,9 +15,10 @@
 //!
 //! Branches with different keys become grouping sets. Those with the same keys share one group, which `stack` turns into a row
 //! for each branch, and so do branches that don't aggregate. A branch gives a row only for a group in which it has rows.
-//! Where no row can be in two branches, one filter does, and a CASE picks the values of the branch that the row is in.
 //! Every column goes through `stack`, because Hive 4.0 silently drops a filter that reads columns from both sides of a
 //! LATERAL VIEW.
+//!
+//! Where no row can be in two branches, one filter takes them all, and a CASE picks the values of each row's branch.
 
 use std::rc::Rc;
 

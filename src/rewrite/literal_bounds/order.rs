@@ -69,7 +69,8 @@ pub fn strays(pair: &Pair, [own, other]: &[Days; 2], ends: Ends) -> Probe {
     Probe::count(pair.table.name, vec![filter])
 }
 
-/// A bound would also lose a partition that spells no day, and Hive may read such a partition of the partner's. The list of partitions has shown that there is none.
+/// A bound would also lose a partition that spells no day, or the matches of one that the partner has and Hive reads.
+/// The list of partitions has shown that there is none.
 ///
 /// The test of the order can't tell: Hive leaves a row out of an EXISTS if a column that it compares is NULL.
 pub fn has_only_days(subject: &Subject, table: &str, column: &Column) -> Condition {
